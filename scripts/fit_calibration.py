@@ -1,0 +1,84 @@
+"""Fit the general calibration curve, src/handful/trust/calibration.json.
+
+    python scripts/fit_calibration.py SET.parquet [SET.parquet ...]
+
+Run it again after a change to the scores or the signals. docs/benchmarks.md names the sets that
+the shipped curve was fitted on. Its draws use other seeds than the benchmark's.
+"""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+
+from handful.arrays import rank_in_group
+from handful.backbones.encoder import Encoder, View
+from handful.backbones.locate import DEFAULT_BACKBONE, resolve
+from handful.bench import jobs
+from handful.bench.datasets import embed_set, read_sets
+from handful.classifier import fit_classifier
+from handful.learn.task import Levels
+from handful.trust.signals import IMAGE_SIGNALS, TERMS, class_signals, image_signals
+
+TARGET = Path(__file__).parents[1] / "src/handful/trust/calibration.json"
+IMAGES_PER_JOB = 60
+
+
+def everyday_sized(labeled):
+    """Cut a large set down to 12 neighboring classes with at most 45 images each."""
+    if len(labeled.files) <= 600:
+        return labeled
+    first = max(0, len(labeled.class_names) // 2 - 6)
+    chosen = (labeled.classes >= first) & (labeled.classes < first + 12)
+    rows = np.flatnonzero(chosen & (rank_in_group(labeled.classes) < 45))
+    return replace(
+        labeled,
+        class_names=labeled.class_names[first : first + 12],
+        classes=labeled.classes[rows] - first,
+        files=[labeled.files[row] for row in rows],
+    )
+
+
+def draw_jobs(data):
+    most = min(16, np.bincount(data.classes).min() - 4)
+    for labels in (0, 1, 2, 5, most):
+        for seed in range(100, 108):
+            yield jobs.everyday(data, labels, seed)
+    for number, draw in enumerate([*jobs.AWKWARD.values(), jobs.rare, jobs.half_named_only]):
+        for seed, labels in enumerate((1, 2, 5, 5, most), start=200 + 10 * number):
+            yield draw(data, labels, seed)
+
+
+def observe(job, levels):
+    """Return the terms of some of the job's photos, and whether each got the right class."""
+    fit = fit_classifier(job.task(levels), family="siglip")
+    seen, classifier = fit.observations, fit.classifier
+    rows = np.random.default_rng(0).permutation(len(job.truth))[:IMAGES_PER_JOB]
+    opinions = classifier.head.scorer(job.photos[rows])
+    best = opinions.final.argmax(1)
+    image = image_signals(opinions, classifier.strangeness(classifier.novelty(job.photos[rows])))
+    context = class_signals(seen.folder, seen.held_out.opinions, seen.counts)
+    terms = [image[:, IMAGE_SIGNALS.index(first)] * context[second][best] for first, second in TERMS]
+    return np.stack(terms, axis=1), best == job.truth[rows]
+
+
+def main(paths):
+    encoder = Encoder([View(resolve(DEFAULT_BACKBONE))])
+    levels = Levels.of_backbones(encoder.level_widths)
+    sets = [embed_set(everyday_sized(labeled), encoder) for path in paths for labeled in read_sets(path)]
+    terms, right = zip(*(observe(job, levels) for data in sets for job in draw_jobs(data)), strict=True)
+    scaler = StandardScaler().fit(np.vstack(terms))
+    model = LogisticRegression(C=0.03, solver="newton-cholesky")
+    model.fit(scaler.transform(np.vstack(terms)), np.concatenate(right))
+    weights = model.coef_[0] / scaler.scale_
+    weights[TERMS.index(("one", "one"))] += model.intercept_[0] - weights @ scaler.mean_
+    curve = {" * ".join(term): round(weight, 3) for term, weight in zip(TERMS, weights, strict=True)}
+    TARGET.write_text(json.dumps(curve, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main([Path(argument) for argument in sys.argv[1:]])

@@ -1,0 +1,1 @@
+"""Pretrained networks that turn pixels and class names into embeddings."""

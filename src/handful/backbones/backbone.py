@@ -1,0 +1,104 @@
+"""A backbone on this machine. Nothing heavy is loaded until an embedding is missing."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from PIL import Image
+
+from handful.atomic import new_folder
+from handful.backbones.cache import cache_folder
+from handful.backbones.compute import Compute, choose_compute
+from handful.backbones.engines import Engine, OpenVinoEngine, TorchEngine
+from handful.backbones.locate import Source, files_of
+from handful.inputs.images import READER_VERSION
+
+# Part of the cache key: raise it whenever the towers or their quantization change.
+TOWER_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    side: int
+    resample: int
+    shape: Sequence[int]  # (n_levels, width)
+    family: str
+
+    @property
+    def has_text(self) -> bool:
+        return self.family == "siglip"
+
+
+class Backbone:
+    def __init__(self, source: Source, compute: Compute, home: Path) -> None:
+        self.source = source
+        self.compute = compute
+        identity = f"{source.revision} {compute} towers-{TOWER_VERSION} reader-{READER_VERSION}"
+        self.key = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        self._home = home / "backbones"
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(**json.loads((self._built("image") / "layout.json").read_bytes()))
+
+    def to_pixels(self, image: Image.Image) -> np.ndarray:
+        """Squash, never crop: a defect may lie at the edge."""
+        return np.asarray(image.resize((self.layout.side, self.layout.side), self.layout.resample))
+
+    def embed_pixels(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
+        """Return (n, n_levels, width)."""
+        return self._image_engine(pixels)
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """Return (n, width). The text side is let go afterwards, as a job needs it only once."""
+        from tokenizers import Tokenizer
+
+        folder = self._built("text")
+        encoded = Tokenizer.from_file(str(folder / "tokenizer.json")).encode_batch(list(texts))
+        vocabulary = np.load(folder / "vocabulary.npy", mmap_mode="r")
+        engine = self._engine("text")
+        batches = (encoded[start : start + 64] for start in range(0, len(encoded), 64))
+        return np.vstack(
+            [engine([vocabulary[text.ids].astype(np.float32) for text in batch]) for batch in batches]
+        )
+
+    @cached_property
+    def _image_engine(self) -> Engine:
+        return self._engine("image")
+
+    def _engine(self, side: str) -> Engine:
+        if self.compute.device == "cpu":
+            return OpenVinoEngine(self._built(side) / "graph.xml", self.compute)
+        from handful.backbones.towers import ImageTower, TextTower
+
+        tower = ImageTower if side == "image" else TextTower
+        return TorchEngine(tower(files_of(self.source)), self.compute)
+
+    def _built(self, side: str) -> Path:
+        form = "torch" if self.compute.device != "cpu" else "float"
+        form = "int8" if self.compute.int8 and side == "image" else form
+        folder = self._home / f"{Path(self.source.revision).name}-{TOWER_VERSION}-{side}-{form}"
+        if not folder.is_dir():
+            weights = files_of(self.source)
+            from handful.backbones.build import build_image_side, build_text_side
+
+            build = build_image_side if side == "image" else build_text_side
+            self._home.mkdir(exist_ok=True)
+            with FileLock(self._home / "build.lock"):
+                if not folder.is_dir():  # another run may have built it meanwhile
+                    with new_folder(folder) as partial:
+                        build(weights, partial, self.compute)
+        return folder
+
+
+_remembered = cache(Backbone)
+
+
+def open_backbone(source: Source) -> Backbone:
+    """Keeps backbones loaded, so that a program can predict one image at a time."""
+    return _remembered(source, choose_compute(), cache_folder())

@@ -1,0 +1,1 @@
+"""Benchmarks: protocols, and the rivals that they are run beside."""

@@ -1,0 +1,137 @@
+"""The default classifier on embeddings: `learn` gives the scores and `trust` the decisions."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from handful.arrays import blocks, sigmoid
+from handful.learn.copies import distinct_rows
+from handful.learn.scorer import Scorer, fit_scorer
+from handful.learn.task import Task
+from handful.trust.calibration import (
+    Accuracy,
+    Calibration,
+    Observations,
+    class_probabilities,
+    fit_calibration,
+)
+from handful.trust.drift import DriftCheck, fit_drift_check
+from handful.trust.novelty import Novelty, fit_novelty
+
+DEFAULT_PRECISION = 0.95
+MAX_FITTED_IMAGES = 10_000  # a random sample of a larger folder teaches as much
+NEARLY_UNKNOWN = -0.2  # above this novelty an image is never sure
+ONE_CLASS_SLOPE = 4.0
+
+
+@dataclass(frozen=True)
+class Decisions:
+    probabilities: np.ndarray  # (n_images, n_classes), supposing that the image is of some class
+    sure: np.ndarray
+    unknown: np.ndarray
+    novelty: np.ndarray
+
+    @property
+    def best(self) -> np.ndarray:
+        return np.asarray(self.probabilities.argmax(1))
+
+    @property
+    def confidence(self) -> np.ndarray:
+        return np.asarray(self.probabilities.max(1))
+
+    def __getitem__(self, rows: np.ndarray) -> "Decisions":
+        return Decisions(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Head:
+    scorer: Scorer
+    calibration: Calibration
+
+
+@dataclass(frozen=True)
+class Classifier:
+    head: Head | None  # None for a single class, where novelty alone decides
+    novelty: Novelty | None  # None for embeddings of unknown origin
+    drift: DriftCheck
+    rejects_strangers: bool  # only when every class has an example to compare with
+
+    def decide(self, features: np.ndarray) -> Decisions:
+        parts = [self._decide(features[block]) for block in blocks(len(features))] or [self._decide(features)]
+        return Decisions(
+            *(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(Decisions))
+        )
+
+    def accuracy(self, decisions: Decisions) -> Accuracy | None:
+        """Of the images that get a label."""
+        return self.head.calibration.accuracy(decisions.confidence[~decisions.unknown]) if self.head else None
+
+    def has_drifted(self, decisions: Decisions) -> bool:
+        return self.drift.has_drifted(decisions.novelty, decisions.best)
+
+    def strangeness(self, novelty: np.ndarray) -> np.ndarray:
+        return _strangeness(novelty, self.rejects_strangers)
+
+    def _decide(self, features: np.ndarray) -> Decisions:
+        novelty = self.novelty(features) if self.novelty else np.zeros(len(features))
+        strangeness = self.strangeness(novelty)
+        if self.head is None:
+            probabilities, sure = sigmoid(-ONE_CLASS_SLOPE * novelty)[:, None], np.zeros(len(features), bool)
+        else:
+            opinions, calibration = self.head.scorer(features), self.head.calibration
+            log_odds = calibration.log_odds(opinions, strangeness)
+            probabilities = class_probabilities(opinions.final, sigmoid(log_odds)).astype(np.float32)
+            sure = log_odds >= calibration.sure_log_odds[opinions.final.argmax(1)]
+        return Decisions(probabilities, sure & (strangeness < NEARLY_UNKNOWN), strangeness > 0, novelty)
+
+
+def _strangeness(novelty: np.ndarray, rejects_strangers: bool) -> np.ndarray:
+    """Where novelty cannot tell strangers from members, every image counts as an ordinary member."""
+    return novelty if rejects_strangers else np.full(len(novelty), -0.8)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A classifier, and what fitting it showed about the task's rows."""
+
+    classifier: Classifier
+    distinct: np.ndarray  # the rows that were looked at, less near-copies
+    example_counts: np.ndarray  # of distinct examples
+    observations: Observations | None
+    held_out_rows: np.ndarray
+
+
+def fit_classifier(task: Task, precision: float = DEFAULT_PRECISION, family: str | None = None) -> Fit:
+    """`family` names the backbone that made the features. Without it nothing is ever unknown."""
+    unlabeled = task.n_examples + sample_rows(len(task.features) - task.n_examples)
+    rows = np.r_[np.arange(task.n_examples), unlabeled]
+    distinct = rows[distinct_rows(task.keep(rows))]
+    task = task.keep(distinct)
+    rejects_strangers = family is not None and bool(task.counts.all())
+    novelty, novelties = fit_novelty(task, family) if family else (None, np.zeros(len(distinct)))
+
+    # Strangers would be taught as members of the class that they are least unlike.
+    strangeness = _strangeness(novelties, rejects_strangers)
+    members = np.flatnonzero((strangeness <= 0) | (np.arange(len(distinct)) < task.n_examples))
+    task, novelties, strangeness = task.keep(members), novelties[members], strangeness[members]
+
+    head, seen, held_out_rows, classes = None, None, np.zeros(0, int), np.zeros(len(members), int)
+    if task.n_classes > 1:
+        scorer, held_out = fit_scorer(task)
+        folder = scorer(task.features[task.n_examples :])
+        seen = Observations(
+            folder, strangeness[task.n_examples :], held_out, strangeness[held_out.rows], task.counts
+        )
+        head = Head(scorer, fit_calibration(seen, precision))
+        held_out_rows, classes = distinct[held_out.rows], np.r_[task.classes, folder.final.argmax(1)]
+    classifier = Classifier(
+        head, novelty, fit_drift_check(novelties, classes, task.n_classes), rejects_strangers
+    )
+    return Fit(classifier, distinct, task.counts, seen, held_out_rows)
+
+
+def sample_rows(n_unlabeled: int) -> np.ndarray:
+    """Return the unlabeled rows to learn from."""
+    if n_unlabeled <= MAX_FITTED_IMAGES:
+        return np.arange(n_unlabeled)
+    return np.sort(np.random.default_rng(0).choice(n_unlabeled, MAX_FITTED_IMAGES, replace=False))

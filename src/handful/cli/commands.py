@@ -1,0 +1,145 @@
+"""The commands and their options. Each imports what it needs when it runs, so that --help is quick."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import handful
+
+app = typer.Typer(
+    help="Sort a folder of images from a few examples or class names. Try: handful demo",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Photos = Annotated[Path, typer.Argument(metavar="PHOTOS", help="A folder of images, read recursively.")]
+Out = Annotated[Path, typer.Option("--out", "-o", metavar="OUT", help="The folder for the results.")]
+Folders = Annotated[
+    Literal["copy", "link"] | None, typer.Option(help="Also arrange the images in OUT/sorted/<label>.")
+]
+Backbone = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME", help="siglip2-base, dinov2-small, or a Hugging Face id or folder of those families."
+    ),
+]
+Effort = Annotated[Literal["normal", "high"], typer.Option(help="'high' looks at each image more than once.")]
+Precision = Annotated[
+    float, typer.Option(metavar="P", help="The share of 'sure' answers that must be right.")
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"handful {handful.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(out: Out = Path("handful-demo")) -> None:
+    """Sort 300 handwritten digits from five examples of each."""
+    from handful.cli.printing import print_result
+    from handful.demo import lay_out_demo
+    from handful.evaluation import evaluate
+
+    lay_out_demo(out)
+    print(
+        f"Running: handful sort {out / 'photos'} --examples {out / 'examples'} -o {out / 'out'}", flush=True
+    )
+    result = handful.sort(out / "photos", examples=out / "examples", out=out / "out")
+    scores = evaluate(out / "out", out / "truth.csv")
+    print_result(result, out / "out", f"Against the true labels: {scores.accuracy:.0%} right.")
+
+
+@app.command()
+def sort(
+    photos: Photos,
+    out: Out,
+    examples: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A folder with one subfolder of images per class.")
+    ] = None,
+    labels: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="CSV", help="A table with the columns path,label. May be repeated."),
+    ] = None,
+    classes: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMES|FILE",
+            help="\"cat,dog\", or a file with a 'name' or 'name: description' on each line.",
+        ),
+    ] = None,
+    backbone: Backbone = "siglip2-base",
+    effort: Effort = "normal",
+    precision: Precision = 0.95,
+    folders: Folders = None,
+) -> None:
+    """Sort a folder, learning from examples, labels or class names.
+
+    To improve the result, fill in OUT/next.csv and run the same command again.
+    """
+    from handful.cli.printing import print_result
+
+    result = handful.sort(
+        photos,
+        examples=examples,
+        labels=labels or (),
+        classes=classes,
+        backbone=backbone,
+        effort=effort,
+        precision=precision,
+        folders=folders,
+        out=out,
+    )
+    print_result(result, out)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model folder that sort wrote.")],
+    photos: Photos,
+    out: Out,
+    folders: Folders = None,
+) -> None:
+    """Sort another folder with a saved model."""
+    from handful.cli.printing import print_result
+    from handful.inputs.folders import list_photos
+    from handful.outputs.place import check_holds_no_model, check_output_folder
+
+    loaded = handful.load(model)
+    check_output_folder(out, [photos])
+    check_holds_no_model(out)
+    result = (
+        loaded.predict(photos)
+        if photos.is_file()
+        else loaded.predict_listing(list_photos(photos, [out]), photos)
+    )
+    result.save(out, folders)
+    print_result(result, out)
+
+
+@app.command()
+def evaluate(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The results of sort or predict.")],
+    truth: Annotated[
+        Path, typer.Option(metavar="CSV|DIR", help="The true labels: path,label or class folders.")
+    ],
+) -> None:
+    """Score results against the true labels."""
+    from handful import evaluation
+    from handful.cli.printing import print_evaluation
+
+    print_evaluation(evaluation.evaluate(out, truth), out)

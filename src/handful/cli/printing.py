@@ -1,0 +1,50 @@
+"""What the commands print when they have finished."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from handful.progress import say
+
+if TYPE_CHECKING:
+    from handful.evaluation import Evaluation
+    from handful.result import Result
+
+
+def print_result(result: "Result", out: Path, *more: str) -> None:
+    for warning in result.warnings:
+        say(f"Warning: {warning}")
+    counts = ", ".join(f"{count:,} {status}" for status, count in result.counts["status"].items() if count)
+    skipped = f" Skipped {len(result.skipped):,} hidden or non-image entries." if result.skipped else ""
+    print(f"Sorted {len(result):,} images into {len(result.classes):,} classes: {counts}.{skipped}")
+    if accuracy := result.accuracy:
+        print(
+            f"Estimated accuracy: {min(accuracy.estimate, 0.99):.0%} (90% interval {accuracy.low:.0%} to {accuracy.high:.0%})."
+        )
+    for line in more:
+        print(line)
+    if result.lesson and result.lesson.advice.to_label:
+        print(f"To improve it, fill in {out / 'next.csv'} and run the same command again.")
+    print(f"Report: {out / 'report.html'}")
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def print_evaluation(evaluation: "Evaluation", out: Path) -> None:
+    print(
+        f"Accuracy: {evaluation.accuracy:.1%} of {evaluation.images:,} images "
+        f"({evaluation.balanced_accuracy:.1%} as a mean over classes)."
+    )
+    if evaluation.sure_accuracy is not None:
+        print(
+            f"Sure: {evaluation.sure_share:.1%} of the images, {evaluation.sure_accuracy:.1%} of them right."
+        )
+    if left_out := [f"{count:,} {reason}" for reason, count in evaluation.not_scored.items() if count]:
+        print(f"Not scored: {', '.join(left_out)}.")
+    width = max(map(len, ["class", *evaluation.classes]))
+    print(f"\n{'class':<{width}}  images  precision  recall      F1")
+    for name, row in evaluation.classes.items():
+        shares = f"{_percent(row.precision):>9}  {_percent(row.recall):>6}  {_percent(row.f1):>6}"
+        print(f"{name:<{width}}  {row.images:>6}  {shares}")
+    print(f"\nConfusion matrix: {out / 'confusion.png'}")

@@ -1,0 +1,1 @@
+"""What users bring: folders, image files, labels and class names."""

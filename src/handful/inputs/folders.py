@@ -1,0 +1,100 @@
+"""Find the images in a folder of photos, or in a folder with one subfolder per class."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from handful.errors import InputError
+from handful.inputs.images import SUFFIXES
+
+# Every output folder holds this one, so that its copies and plots are never taken for photos.
+STATE_FOLDER = ".handful"
+SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
+
+
+@dataclass
+class Listing:
+    """`images` and `skipped` are relative paths with `/`."""
+
+    images: dict[str, Path] = field(default_factory=dict)
+    skipped: list[str] = field(default_factory=list)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in SYSTEM_FOLDERS
+
+
+def _is_image(name: str) -> bool:
+    return not _is_hidden(name) and os.path.splitext(name)[1].lower() in SUFFIXES
+
+
+def loose_images(folder: Path) -> list[str]:
+    return sorted(filter(_is_image, os.listdir(folder)))
+
+
+def require_folder(folder: Path, role: str) -> None:
+    if not folder.is_dir():
+        problem = "is a file, not a folder" if folder.exists() else "does not exist"
+        raise InputError(f"The {role} folder '{folder}' {problem}. Check the path.")
+
+
+def list_images(root: Path, exclude: Collection[Path] = ()) -> Listing:
+    """Walk `root` in a fixed order. Links are followed, but no folder is entered twice."""
+    listing = Listing()
+    entered = {path.resolve() for path in (root, *exclude)}
+
+    def note_failure(error: OSError) -> None:
+        listing.skipped.append(Path(error.filename).relative_to(root).as_posix() + "/")
+
+    for parent, folders, files in os.walk(root, onerror=note_failure, followlinks=True):
+        here = Path(parent)
+        prefix = "" if here == root else here.relative_to(root).as_posix() + "/"
+        kept = []
+        for name in sorted(folders, key=lambda name: ((here / name).is_symlink(), name)):
+            real = (here / name).resolve()
+            if real in entered:
+                continue
+            if _is_hidden(name) or os.path.isdir(real / STATE_FOLDER):
+                listing.skipped.append(f"{prefix}{name}/")
+            else:
+                entered.add(real)
+                kept.append(name)
+        folders[:] = kept
+        for name in files:
+            if _is_image(name):
+                listing.images[prefix + name] = here / name
+            else:
+                listing.skipped.append(prefix + name)
+    return Listing(dict(sorted(listing.images.items())), sorted(listing.skipped))
+
+
+def list_photos(root: Path, exclude: Collection[Path] = ()) -> Listing:
+    require_folder(root, "photos")
+    listing = list_images(root, exclude)
+    if not listing.images:
+        raise InputError(
+            f"No images in '{root}' or its subfolders ({len(listing.skipped)} other files). "
+            "Give a folder that holds JPEG, PNG, TIFF, WebP, HEIC, AVIF, BMP or GIF files."
+        )
+    return listing
+
+
+def list_class_folders(root: Path, exclude: Collection[Path] = ()) -> dict[str, Listing]:
+    """Return each subfolder's images. An empty subfolder is a class known only by its name."""
+    require_folder(root, "examples")
+    excluded = {path.resolve() for path in exclude}
+    classes = {
+        folder.name: list_images(folder, exclude)
+        for folder in sorted(root.iterdir())
+        if folder.is_dir()
+        and not _is_hidden(folder.name)
+        and folder.resolve() not in excluded
+        and not (folder / STATE_FOLDER).is_dir()
+    }
+    if not classes:
+        raise InputError(
+            f"'{root}' has no subfolders. Put the images of each class in a subfolder named "
+            f"after the class, such as '{root / 'cat'}'."
+        )
+    return classes

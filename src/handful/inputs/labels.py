@@ -1,0 +1,103 @@
+"""Read `path,label` tables, and match their paths to the images of a folder."""
+
+import os
+import posixpath
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from handful.errors import InputError
+from handful.inputs.classes import class_key
+from handful.inputs.tables import read_table
+
+COLUMNS = {
+    "path": ("path", "filepath", "file path", "image path", "filename", "file name", "file", "image"),
+    "label": ("label", "class", "category", "class name"),
+}
+PREDICTION_COLUMNS = ("path", "label", "confidence", "status", "alternatives", "predicted")
+
+
+@dataclass(frozen=True)
+class Label:
+    path: str
+    name: str
+    source: str
+
+
+def read_labels(table: Path) -> Iterator[Label]:
+    """Yield the rows that have a label; from an edited predictions file, only the changed ones."""
+    for row in read_table(table, COLUMNS):
+        cells = row.cells
+        if {"confidence", "status", "alternatives"} <= cells.keys():
+            if "predicted" not in cells:
+                raise InputError(
+                    f"'{table}' looks like predictions.csv without its 'predicted' column, so your "
+                    "corrections cannot be told from guesses. Put that column back, or keep only "
+                    "the rows that you checked and the columns path and label."
+                )
+            if class_key(cells["label"]) == class_key(cells["predicted"]):
+                continue
+        if not cells["label"]:
+            continue
+        if not cells["path"]:
+            raise InputError(f"Line {row.line} of '{table}' has a label but no path. Add the path.")
+        yield Label(cells["path"], cells["label"], cells.get("source") or table.name)
+
+
+def by_path(labels: Iterable[Label]) -> dict[str, Label]:
+    """Index labels that were given at one time, so that none can count as the later one."""
+    merged: dict[str, Label] = {}
+    for label in labels:
+        first = merged.setdefault(label.path, label)
+        if class_key(first.name) != class_key(label.name):
+            raise InputError(
+                f"'{label.path}' is labeled both '{first.name}' (from {first.source}) and "
+                f"'{label.name}' (from {label.source}). Keep one of the two rows."
+            )
+    return merged
+
+
+class PathMatcher:
+    """Finds the image that a typed path means: any slashes, letter case or form of an accent."""
+
+    def __init__(self, root: Path | None, paths: Iterable[str]) -> None:
+        self._root = root
+        self._paths = set(paths)
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._paths
+
+    @staticmethod
+    def _loose(path: str) -> str:
+        written = path.strip().encode(errors="backslashreplace").decode()  # as the outputs have it
+        return posixpath.normpath(unicodedata.normalize("NFC", written).replace("\\", "/")).casefold()
+
+    @cached_property
+    def _by_loose_path(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for path in self._paths:
+            index[self._loose(path)].append(path)
+        return index
+
+    def match(self, typed: str) -> str:
+        """Return the image's path in the folder, or `typed` if no single image fits."""
+        if typed in self._paths:
+            return typed
+        for candidate in self._readings(typed):
+            if len(matches := self._by_loose_path.get(self._loose(candidate), [])) == 1:
+                return matches[0]
+        return typed
+
+    def _readings(self, typed: str) -> Iterator[str]:
+        yield typed
+        if self._root is not None:  # absolute, or relative to the working folder
+            path = Path(typed.replace("\\", "/"))
+            real = Path(os.path.realpath(path.parent)) / path.name
+            if real.is_relative_to(root := self._root.resolve()):
+                yield real.relative_to(root).as_posix()
+
+    def read(self, table: Path) -> list[Label]:
+        return [Label(self.match(label.path), label.name, label.source) for label in read_labels(table)]

@@ -1,0 +1,1 @@
+"""From embeddings and evidence to class scores. Everything here takes arrays and touches no file."""

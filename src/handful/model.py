@@ -1,0 +1,86 @@
+"""A fitted model: an encoder and a classifier."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from handful.backbones.encoder import Encoder, View
+from handful.classifier import Classifier
+from handful.errors import InputError
+from handful.inputs.evidence import PathLike
+from handful.inputs.folders import Listing, list_photos
+from handful.inputs.images import ImageSource
+from handful.result import Result, build_predictions, unreadable_warnings
+
+OneImage: TypeAlias = PathLike | Image.Image | np.ndarray
+
+DRIFT_WARNING = (
+    "These images are unlike those that the model learned from, so its answers may be wrong more often "
+    "than they claim and no accuracy is estimated. Label a few of them and run `handful sort` on this folder."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    classes: list[str]
+    views: tuple[View, ...]
+    classifier: Classifier
+    settings: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"<Model: {len(self.classes)} classes on {self.views[0].source.name}>"
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.views)
+
+    def save(self, folder: PathLike) -> None:
+        from handful.model_file import save_model
+
+        save_model(self, Path(folder))
+
+    def predict(self, images: OneImage | Iterable[OneImage]) -> Result:
+        """Classify a folder, one image, or several: paths, PIL images or arrays."""
+        if isinstance(images, str | os.PathLike):
+            if not os.path.isfile(images):
+                return self.predict_listing(list_photos(Path(images)), Path(images))
+            images = [images]
+        elif isinstance(images, Image.Image) or (isinstance(images, np.ndarray) and _is_one_image(images)):
+            images = [images]
+        sources = [_as_source(image) for image in images]
+        paths = [s.as_posix() if isinstance(s, Path) else str(number) for number, s in enumerate(sources)]
+        return self._predict(paths, sources, [], None)
+
+    def predict_listing(self, listing: Listing, folder: Path) -> Result:
+        return self._predict(list(listing.images), list(listing.images.values()), listing.skipped, folder)
+
+    def _predict(
+        self, paths: list[str], sources: list[ImageSource], skipped: list[str], folder: Path | None
+    ) -> Result:
+        embedded = self.encoder.embed_images(sources)
+        decisions = self.classifier.decide(embedded.features)
+        predictions, probabilities = build_predictions(paths, sources, embedded, decisions, {}, self.classes)
+        unreadable = {paths[number]: reason for number, reason in embedded.failures.items()}
+        drifted = self.classifier.has_drifted(decisions)
+        warnings = [DRIFT_WARNING] * drifted + unreadable_warnings(unreadable)
+        accuracy = None if drifted else self.classifier.accuracy(decisions)
+        return Result(self, predictions, probabilities, accuracy, warnings, unreadable, skipped, folder)
+
+
+def _is_one_image(array: np.ndarray) -> bool:
+    """Three axes are one color image if the last can be channels, and else a stack of grey ones."""
+    return array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4))
+
+
+def _as_source(image: OneImage) -> ImageSource:
+    if isinstance(image, str | os.PathLike):
+        return Path(image)
+    if isinstance(image, Image.Image | np.ndarray):
+        return image
+    raise InputError(f"Cannot classify a {type(image).__name__}. Give paths, PIL images or NumPy arrays.")

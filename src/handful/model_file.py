@@ -1,0 +1,147 @@
+"""The saved model: model.json and one safetensors file. Loading runs no code from either."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from handful import __version__
+from handful.atomic import write_file, write_json
+from handful.backbones.encoder import View
+from handful.backbones.locate import Source
+from handful.classifier import Classifier, Head
+from handful.errors import InputError
+from handful.inputs.evidence import PathLike
+from handful.learn.features import FeatureMap
+from handful.learn.names import NameVotes
+from handful.learn.scorer import Scorer
+from handful.learn.task import Levels
+from handful.limits import MAX_MODEL_BYTES
+from handful.model import Model
+from handful.trust.calibration import Calibration
+from handful.trust.drift import DriftCheck
+from handful.trust.novelty import Novelty
+
+FORMAT = 1
+
+
+def _weights_name(content: bytes) -> str:
+    """Named by content: replacing model.json then switches models in one step, and damage shows."""
+    return f"weights-{hashlib.sha256(content).hexdigest()[:16]}.safetensors"
+
+
+def save_model(model: Model, folder: Path) -> None:
+    classifier = model.classifier
+    novelty, drift, head = classifier.novelty, classifier.drift, classifier.head
+    assert novelty is not None  # a model always has a backbone
+    arrays = {"novelty.basis": novelty.basis, "drift.usual": drift.usual}
+    description: dict[str, Any] = {
+        "format": FORMAT,
+        "handful": __version__,
+        "method": "default",
+        "classes": model.classes,
+        "views": [
+            {"backbone": v.source.name, "revision": v.source.revision, "mirrored": v.mirrored}
+            for v in model.views
+        ],
+        "settings": model.settings,
+        "novelty": {
+            "levels": asdict(novelty.levels),
+            "log_threshold": novelty.log_threshold,
+            "rejects_strangers": classifier.rejects_strangers,
+        },
+        "drift": {"deviation": drift.deviation, "n_images": drift.n_images},
+        "head": None,
+    }
+    if head is not None:
+        scorer, calibration = head.scorer, head.calibration
+        description["head"] = {
+            "levels": asdict(scorer.feature_map.levels),
+            "name_weight": scorer.name_weight,
+            "spread": calibration.spread,
+        }
+        arrays |= {
+            "features.centre": scorer.feature_map.centre,
+            "features.scale": scorer.feature_map.scale,
+            "names.directions": scorer.votes.directions,
+            "names.bias": scorer.votes.bias,
+            "head.weights": scorer.weights,
+            "head.intercept": scorer.intercept,
+            "confidence.coefficients": calibration.coefficients,
+            "confidence.sure_log_odds": calibration.sure_log_odds,
+        }
+    content = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+    description["weights"] = _weights_name(content)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_file(folder / description["weights"], content)
+    write_json(folder / "model.json", description)
+    for old in folder.glob(f"weights-{'[0-9a-f]' * 16}.safetensors"):
+        if old.name != description["weights"]:
+            old.unlink()
+
+
+def load(model: PathLike) -> Model:
+    """Load the model in a folder: OUT/model, or OUT itself."""
+    folder = Path(model)
+    file = next((f for f in (folder / "model.json", folder / "model/model.json") if f.is_file()), None)
+    if file is None:
+        raise InputError(
+            f"There is no model in '{folder}'. Give the folder OUT/model that `handful sort` wrote."
+        )
+    try:
+        description = json.loads(_read(file))
+        if description["format"] > FORMAT:
+            raise InputError(
+                f"The model in '{folder}' has format {description['format']}, and this version of handful "
+                f"reads up to {FORMAT}. Upgrade handful."
+            )
+        content = _read(file.with_name(description["weights"]))
+        if _weights_name(content) != description["weights"]:
+            raise ValueError("its weights do not match their checksum")
+        return _assemble(description, safetensors.numpy.load(content))
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, SafetensorError) as error:
+        raise InputError(
+            f"The model in '{folder}' is damaged ({type(error).__name__}: {error}). "
+            "Copy the whole folder again, or sort again to make a new model."
+        ) from None
+
+
+def _read(file: Path) -> bytes:
+    if not file.is_file() or file.stat().st_size > MAX_MODEL_BYTES:
+        raise ValueError(f"'{file.name}' is missing, or larger than the limit of {MAX_MODEL_BYTES >> 20} MB")
+    return file.read_bytes()
+
+
+def _levels(stored: dict[str, list[Any]]) -> Levels:
+    return Levels(tuple(stored["widths"]), tuple(stored["weights"]), tuple(stored["standardized"]))
+
+
+def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+    head = None
+    if stored := description["head"]:
+        scorer = Scorer(
+            FeatureMap(_levels(stored["levels"]), arrays["features.centre"], arrays["features.scale"]),
+            NameVotes(arrays["names.directions"], arrays["names.bias"]),
+            float(stored["name_weight"]),
+            arrays["head.weights"],
+            arrays["head.intercept"],
+        )
+        confidence = arrays["confidence.coefficients"], arrays["confidence.sure_log_odds"]
+        head = Head(scorer, Calibration(*confidence, stored["spread"]))
+    stored = description["novelty"]
+    novelty = Novelty(_levels(stored["levels"]), arrays["novelty.basis"], float(stored["log_threshold"]))
+    drift = DriftCheck(arrays["drift.usual"], **description["drift"])
+    classes = [str(name) for name in description["classes"]]
+    if len(classes) != len(drift.usual):
+        raise ValueError(f"it names {len(classes)} classes and has weights for {len(drift.usual)}")
+    views = tuple(View(Source(v["backbone"], v["revision"]), v["mirrored"]) for v in description["views"])
+    return Model(
+        classes, views, Classifier(head, novelty, drift, stored["rejects_strangers"]), description["settings"]
+    )

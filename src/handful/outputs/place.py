@@ -1,0 +1,60 @@
+"""Make sure that writing to OUT cannot harm anything of the user's."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from handful.errors import InputError, some
+from handful.inputs.folders import STATE_FOLDER, list_images
+
+REPLACED = ("predictions.csv", "summary.json", "report.html", "next.csv", "model")
+
+
+def check_output_folder(out: Path, inputs: Sequence[Path]) -> None:
+    real = out.resolve()
+    existing = next(folder for folder in (real, *real.parents) if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(
+            f"Cannot write to '{out}': '{existing}' is not a writable folder. Choose another with -o."
+        )
+    for folder in inputs:
+        if folder.resolve() == real or folder.resolve().is_relative_to(real / "sorted"):
+            raise InputError(
+                f"The results in '{out}' would mix with, or replace, the images in '{folder}'. "
+                "Choose another output folder with -o."
+            )
+    if not real.exists() or _is_ours(real):
+        return
+    if taken := [name for name in REPLACED if (real / name).exists()]:
+        raise InputError(
+            f"'{out}' already holds {some(taken)}, which handful did not write and would replace. "
+            "Choose another output folder with -o."
+        )
+    if any(real.is_relative_to(folder.resolve()) for folder in inputs) and list_images(real).images:
+        raise InputError(
+            f"'{out}' holds some of the images to be read. Choose a new or empty folder with -o."
+        )
+
+
+def _is_ours(out: Path) -> bool:
+    """The summary identifies a copy of OUT that was made without its hidden folder."""
+    summary = out / "summary.json"
+    return (out / STATE_FOLDER).is_dir() or (summary.is_file() and b'"handful":' in summary.read_bytes())
+
+
+def check_holds_no_model(out: Path) -> None:
+    if (out / "model").exists():
+        raise InputError(
+            f"'{out}' holds the results of a sort, which these would replace. Choose another output folder with -o."
+        )
+
+
+@contextmanager
+def locked(out: Path) -> Iterator[None]:
+    """Two runs on one OUT take turns."""
+    (out / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
+    with FileLock(out / STATE_FOLDER / "lock"):
+        yield

@@ -1,0 +1,26 @@
+"""Messages and progress bars. They go to stderr, which leaves stdout for results."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+# Markup is off, so that a file called "[red]" stays text.
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(message: str) -> None:
+    console.print(message)
+
+
+@contextmanager
+def progress_bar(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the number of steps just finished."""
+    title = TextColumn("{task.description}", markup=False)
+    clock = TimeRemainingColumn(elapsed_when_finished=True)
+    with Progress(
+        title, BarColumn(), MofNCompleteColumn(), clock, console=console, refresh_per_second=4
+    ) as progress:
+        task = progress.add_task(description, total=total)
+        yield lambda steps: progress.advance(task, steps)

@@ -1,0 +1,195 @@
+"""The main job: check the input, embed, learn, decide."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from handful.advice import advise
+from handful.backbones.encoder import Embedded, Encoder, digest_files, views_for
+from handful.backbones.locate import DEFAULT_BACKBONE, resolve
+from handful.classifier import DEFAULT_PRECISION, Fit, fit_classifier
+from handful.errors import InputError, some
+from handful.inputs.classes import ClassesArgument
+from handful.inputs.evidence import (
+    Evidence,
+    LabelsArgument,
+    PathLike,
+    check_one_label_each,
+    gather_evidence,
+    read_offered_labels,
+)
+from handful.inputs.folders import Listing, list_photos
+from handful.inputs.labels import Label, PathMatcher
+from handful.inputs.ledger import Ledger
+from handful.learn.task import Levels, Task
+from handful.model import Model
+from handful.outputs.folders import FolderMode
+from handful.outputs.place import check_output_folder, locked
+from handful.result import Lesson, Prediction, Result, build_predictions, unreadable_warnings
+
+Effort = Literal["normal", "high"]
+
+
+def sort(
+    photos: PathLike,
+    *,
+    examples: PathLike | None = None,
+    labels: LabelsArgument = (),
+    classes: ClassesArgument | None = None,
+    backbone: PathLike = DEFAULT_BACKBONE,
+    effort: Effort = "normal",
+    precision: float = DEFAULT_PRECISION,
+    folders: FolderMode | None = None,
+    out: PathLike | None = None,
+) -> Result:
+    """Sort the images under `photos`, learning from any mix of examples, labels and class names.
+
+    With `out`, this is the command: it also reads the labels kept there, and writes the results.
+    Bad input raises `InputError` before any long work.
+    """
+    root = Path(photos)
+    examples_root = None if examples is None else Path(examples)
+    target = None if out is None else Path(out)
+    _check_options(effort, precision, folders, target)
+    outside = [] if target is None else [target]
+    if target is not None:
+        check_output_folder(target, [root] if examples_root is None else [root, examples_root])
+    listing = list_photos(root, outside)
+    matcher = PathMatcher(root, listing.images)
+    offered = read_offered_labels(labels, root, matcher)
+
+    def gather(ledger: Ledger) -> Evidence:
+        ledger.take({"labels": offered})
+        ledger.check_folder(lambda path: digest_files([listing.images[path]])[0])
+        return gather_evidence(listing, ledger.labels.values(), examples_root, classes, [root, *outside])
+
+    evidence = gather(Ledger(target, matcher))
+    check_one_label_each(evidence, digest_files([example.file for example in evidence.examples]))
+    encoder = Encoder(views_for(resolve(str(backbone)), effort == "high"))
+    if target is not None:
+        with locked(target):  # labels are safe on disk before the long work starts
+            gather(ledger := Ledger(target, matcher))
+            ledger.save()
+
+    result = _learn_and_decide(
+        root, listing, evidence, offered, encoder, {"effort": effort, "precision": precision}
+    )
+    if target is not None:
+        result.save(target, folders)
+    return result
+
+
+def _check_options(effort: str, precision: float, folders: str | None, out: Path | None) -> None:
+    if not 0.5 <= precision < 1:
+        raise InputError(f"--precision is {precision}. Give a fraction from 0.5 to below 1, such as 0.95.")
+    if effort not in ("normal", "high"):
+        raise InputError(f"--effort is '{effort}'. Use 'normal' or 'high'.")
+    if folders is not None and (out is None or folders not in ("copy", "link")):
+        raise InputError("`folders` takes 'copy' or 'link', and needs `out`.")
+
+
+def _learn_and_decide(
+    root: Path,
+    listing: Listing,
+    evidence: Evidence,
+    offered: dict[str, Label],
+    encoder: Encoder,
+    settings: dict,
+) -> Result:
+    names = evidence.classes.names
+    _check_classes_can_be_told(names, {example.class_number for example in evidence.examples}, encoder)
+    name_embeddings = encoder.embed_classes(evidence.classes.described()) if len(names) > 1 else None
+
+    # Examples go first, so that they are the first rows of the features.
+    n_examples = len(evidence.examples)
+    files = [example.file for example in evidence.examples] + list(listing.images.values())
+    paths = [_shown(file, root) for file in files[:n_examples]] + list(listing.images)
+    embedded = encoder.embed_images(files)
+    given = {
+        digest: example.class_number
+        for example, digest, row in zip(evidence.examples, embedded.digests, embedded.rows, strict=False)
+        if row >= 0
+    }
+    unreadable = {paths[number]: reason for number, reason in embedded.failures.items()}
+    if not len(embedded.features):
+        raise InputError(f"None of the images could be read. {' '.join(unreadable_warnings(unreadable))}")
+    _check_classes_can_be_told(names, set(given.values()), encoder)
+
+    levels = Levels.of_backbones(encoder.level_widths)
+    task = Task(embedded.features, np.array(list(given.values()), int), len(names), levels, name_embeddings)
+    fit = fit_classifier(task, settings["precision"], encoder.main.layout.family)
+    decisions = fit.classifier.decide(task.features)
+    model = Model(names, encoder.views, fit.classifier, settings | {"compute": str(encoder.main.compute)})
+    predictions, probabilities = build_predictions(paths, files, embedded, decisions, given, names)
+
+    lesson = Lesson(
+        _by_row(predictions, embedded), advise(task, fit, decisions), task.counts.tolist(), offered
+    )
+    accuracy = fit.classifier.accuracy(decisions[fit.distinct[fit.distinct >= task.n_examples]])
+    in_folder = predictions[n_examples:]
+    warnings = (
+        evidence.warnings + _trust_warnings(names, task, fit, in_folder) + unreadable_warnings(unreadable)
+    )
+    return Result(
+        model,
+        in_folder,
+        probabilities[n_examples:],
+        accuracy,
+        warnings,
+        unreadable,
+        listing.skipped,
+        root,
+        lesson,
+    )
+
+
+def _shown(file: Path, root: Path) -> str:
+    """An example's path as the outputs give it, without the folders above the examples."""
+    return file.relative_to(root).as_posix() if file.is_relative_to(root) else "/".join(file.parts[-3:])
+
+
+def _by_row(predictions: list[Prediction], embedded: Embedded) -> list[Prediction]:
+    rows, firsts = np.unique(embedded.rows, return_index=True)
+    return [predictions[number] for number in firsts[rows >= 0]]
+
+
+def _check_classes_can_be_told(names: list[str], with_examples: set[int], encoder: Encoder) -> None:
+    without = [name for number, name in enumerate(names) if number not in with_examples]
+    if without and len(names) == 1:
+        raise InputError(
+            f"'{names[0]}' is the only class, and has no readable example. Give examples of it, "
+            "or name at least two classes, separated by commas."
+        )
+    if without and not encoder.main.layout.has_text:
+        raise InputError(
+            f"The backbone '{encoder.main.source.name}' cannot read class names, and these classes have no "
+            f"readable example: {some(without)}. Give each an example, or leave out --backbone."
+        )
+
+
+def _trust_warnings(names: list[str], task: Task, fit: Fit, predictions: list[Prediction]) -> list[str]:
+    warnings = []
+    statuses = {prediction.status for prediction in predictions}
+    if len(names) == 1:
+        warnings.append(
+            f"With one class, nothing shows how closely other things can resemble '{names[0]}', so no answer "
+            "is sure. Label a few of the images that are not of this class with a second name."
+        )
+    elif "sure" not in statuses and "review" in statuses:
+        warnings.append(
+            "The evidence is too thin for any answer to be sure. Label the images in next.csv, "
+            "aiming for five or more of each class, and run again."
+        )
+    if name_only := [name for name, count in zip(names, task.counts, strict=True) if not count]:
+        warnings.append(
+            f"These classes are known only by name: {some(name_only)}. Until each has an example, "
+            "images of no class cannot be marked unknown."
+        )
+    if copied := [
+        name for name, a, b in zip(names, task.counts, fit.example_counts, strict=True) if 2 * b <= a > b
+    ]:
+        warnings.append(
+            f"Many examples of {some(copied)} are near-copies, which count once. More varied examples would help."
+        )
+    return warnings

@@ -1,0 +1,127 @@
+"""Confidence, the `sure` threshold and the accuracy estimate.
+
+A handful of labels cannot fit a calibration curve, but it can correct one. So a general curve
+(`calibration.json`, from `scripts/fit_calibration.py`) is the prior, and the held-out examples
+of the job move it up or down.
+"""
+
+import json
+from dataclasses import dataclass, replace
+from importlib.resources import files
+
+import numpy as np
+
+from handful.arrays import sigmoid, softmax
+from handful.learn.scorer import HeldOut, Opinions
+from handful.trust.signals import IMAGE_SIGNALS, TERMS, class_signals, image_signals
+
+SHIFTS = np.linspace(-6, 6, 121)  # a job's departure from the general curve, in log-odds
+SHIFT_SCALE = 0.6
+UNSEEN_SPREAD = 0.45  # what held-out examples cannot show, such as a cluster with no example in it
+# Log-odds given away before calling an answer sure, for a class with 0, 1 or more examples.
+CAUTION = np.array([1.2, 0.7, 0.1])
+MIN_HELD_OUT = 4
+RUNNER_UP_SHARPNESS = 10.0
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """The expected share of right answers, with a 90% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Calibration:
+    coefficients: np.ndarray  # (n_classes, len(IMAGE_SIGNALS))
+    sure_log_odds: np.ndarray  # (n_classes,); infinite where nothing can be sure
+    spread: float | None  # of the log-odds; None without held-out examples
+
+    def log_odds(self, opinions: Opinions, novelty: np.ndarray) -> np.ndarray:
+        """Of each image's best class being right."""
+        own = self.coefficients[opinions.final.argmax(1)]
+        return np.asarray((image_signals(opinions, novelty) * own).sum(1))
+
+    def accuracy(self, confidence: np.ndarray) -> Accuracy | None:
+        """Give the confidences of distinct images: copies are right or wrong together."""
+        if self.spread is None or not len(confidence):
+            return None
+        rng = np.random.default_rng(0)
+        chances = confidence.astype(float).clip(1e-6, 1 - 1e-6)
+        levels = np.quantile(np.log(chances / (1 - chances)), (np.arange(500) + 0.5) / 500)
+        shifted = sigmoid(levels + self.spread * rng.standard_normal((2000, 1)))
+        mean, variance = shifted.mean(1), (shifted * (1 - shifted)).mean(1) / len(chances)
+        low, high = np.quantile(rng.normal(mean, variance**0.5), [0.05, 0.95]).clip(0, 1)
+        estimate = float(chances.mean())
+        return Accuracy(estimate, min(float(low), estimate), max(float(high), estimate))
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What a fitted scorer says about the job's own distinct images."""
+
+    folder: Opinions
+    folder_novelty: np.ndarray
+    held_out: HeldOut
+    held_out_novelty: np.ndarray
+    counts: np.ndarray
+
+
+def general_curve() -> np.ndarray:
+    stored = json.loads(files("handful.trust").joinpath("calibration.json").read_bytes())
+    return np.array([stored[" * ".join(term)] for term in TERMS])
+
+
+def fit_calibration(seen: Observations, precision: float) -> Calibration:
+    held_out, n_classes = seen.held_out, len(seen.counts)
+    context = class_signals(seen.folder, held_out.opinions, seen.counts)
+    coefficients = np.zeros((n_classes, len(IMAGE_SIGNALS)))
+    for (image_signal, class_signal), weight in zip(TERMS, general_curve(), strict=True):
+        coefficients[:, IMAGE_SIGNALS.index(image_signal)] += weight * context[class_signal]
+    calibration = Calibration(coefficients, np.full(n_classes, np.inf), None)
+
+    held_out_best = held_out.opinions.final.argmax(1)
+    expected = calibration.log_odds(held_out.opinions, seen.held_out_novelty)
+    shift, spread = _job_shift(expected, held_out_best == held_out.classes)
+    coefficients[:, IMAGE_SIGNALS.index("one")] += shift
+
+    # A poorly known class also makes the others less certain: they may be taking its images.
+    caution = CAUTION[seen.counts.clip(0, len(CAUTION) - 1)]
+    caution = np.maximum(caution, np.sqrt(np.mean(caution**2)))
+    cautious = calibration.log_odds(seen.folder, seen.folder_novelty) - caution[seen.folder.final.argmax(1)]
+    threshold = _sure_threshold(np.r_[cautious, expected + shift - caution[held_out_best]], precision)
+    known_spread = float(np.hypot(spread, UNSEEN_SPREAD)) if len(expected) >= MIN_HELD_OUT else None
+    return replace(calibration, sure_log_odds=threshold + caution, spread=known_spread)
+
+
+def _job_shift(log_odds: np.ndarray, right: np.ndarray) -> tuple[float, float]:
+    """Posterior mean and deviation. The prior's tails are heavy, so an odd job can overrule it."""
+    signed = (log_odds[:, None] + SHIFTS) * np.where(right, 1, -1)[:, None]
+    log_prior = -3 * np.log1p((SHIFTS / SHIFT_SCALE) ** 2 / 5)  # Student's t, 5 degrees of freedom
+    posterior = softmax(log_prior - np.logaddexp(0, -signed).sum(0))
+    mean = posterior @ SHIFTS
+    return float(mean), float(np.sqrt(posterior @ (SHIFTS - mean) ** 2))
+
+
+def _sure_threshold(log_odds: np.ndarray, precision: float) -> float:
+    """The lowest cut at which the answers above it are expected to keep the promise."""
+    chances = sigmoid(np.sort(log_odds)[::-1])
+    # Three more answers right at the cut, so that a few lucky images cannot set it for later folders.
+    expected = (np.cumsum(chances) + 3 * chances) / (np.arange(len(chances)) + 4)
+    floor = max(0.5, 1 - 5 * (1 - precision))  # easy images must not carry a doubtful one along
+    kept = chances[(expected >= precision) & (chances >= floor)]
+    cut = min([precision, *kept[-1:]])
+    return float(np.log(cut / (1 - cut))) - 1e-3
+
+
+def class_probabilities(scores: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """Give the best class its confidence, and share the rest so that no other class overtakes it."""
+    n_classes = scores.shape[1]
+    is_best = scores.argmax(1)[:, None] == np.arange(n_classes)
+    top = confidence[:, None].clip(1.001 / n_classes)
+    rest = (1 - top) * softmax(np.where(is_best, -np.inf, RUNNER_UP_SHARPNESS * scores.astype(float)))
+    even = (1 - top) / (n_classes - 1)
+    allowed = 0.99 * (top - even) / (rest.max(1, keepdims=True) - even).clip(1e-12)
+    return np.where(is_best, top, even + allowed.clip(0, 1) * (rest - even))

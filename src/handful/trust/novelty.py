@@ -1,0 +1,61 @@
+"""How unlike the examples an image is: the part of its embedding that no mix of them explains.
+
+The threshold comes from the examples alone. The folder is no guide, since a third of it may be
+strangers, or none.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from handful.arrays import balanced_subset
+from handful.learn.features import fuse
+from handful.learn.task import Levels, Task
+
+NOISE = 0.03
+MAX_REFERENCES = 512
+ONE_CLASS_MARGIN, BROAD_CLASS_MARGIN = 0.3, 0.35
+# About what is left of an unrelated image, for each family of backbones.
+STRANGER_RESIDUAL = {"siglip": 0.42, "dinov2": 0.58}
+
+
+@dataclass(frozen=True)
+class Novelty:
+    levels: Levels
+    basis: np.ndarray  # (n_features, n_references)
+    log_threshold: float
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        """Return the log of the residual over the threshold: above 0 for a stranger."""
+        explained = np.square(fuse(features, self.levels) @ self.basis).sum(1)
+        return np.asarray(np.log((1 - explained).clip(1e-4)) - self.log_threshold)
+
+
+def fit_novelty(task: Task, family: str) -> tuple[Novelty, np.ndarray]:
+    """Also return each row's novelty, measured as if that row had not been a reference."""
+    if task.n_examples:
+        rows = balanced_subset(task.classes, max(MAX_REFERENCES, task.n_classes))
+    else:  # a sample of the folder still shows when a later folder has drifted
+        rows = np.arange(len(task.features))[:: -(-len(task.features) // 64)]
+    references = fuse(task.features[rows], task.levels).astype(float)
+    root = np.linalg.inv(np.linalg.cholesky(references @ references.T + NOISE * np.eye(len(rows))))
+    left_out = np.log((1 / np.square(root).sum(0) - NOISE).clip(1e-4))
+    classes = task.classes[rows] if task.n_examples else np.zeros(len(rows), int)
+    log_threshold = _log_threshold(left_out, classes, np.log(STRANGER_RESIDUAL[family]))
+    novelty = Novelty(task.levels, (references.T @ root.T).astype(np.float32), log_threshold)
+    own = novelty(task.features)
+    own[rows] = left_out - log_threshold
+    return novelty, own
+
+
+def _log_threshold(left_out: np.ndarray, classes: np.ndarray, stranger: float) -> float:
+    """Halfway between the examples' outskirts and an unrelated image, within two bounds."""
+    counts = np.bincount(classes)
+    outskirts = np.quantile(left_out, 0.85) if len(left_out) > 1 else stranger
+    # More examples explain more of anything, strangers included.
+    threshold = (outskirts + stranger) / 2 - 0.1 * np.log(min(counts[counts > 0].mean(), 16) / 5)
+    if len(counts) == 1:  # with one class, finding the odd ones is the whole job
+        threshold = min(threshold, outskirts + ONE_CLASS_MARGIN)
+    # A broad class, such as "outdoors", must not be rejected for being broad.
+    broadest = [np.median(left_out[classes == number]) for number in np.flatnonzero(counts > 2)]
+    return float(max(threshold, max(broadest, default=-np.inf) + BROAD_CLASS_MARGIN))
