@@ -16,8 +16,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from handful.arrays import rank_in_group
-from handful.backbones.encoder import Encoder, View
-from handful.backbones.locate import DEFAULT_BACKBONE, resolve
+from handful.backbones.encoder import encoder_for
+from handful.backbones.locate import DEFAULT_BACKBONE
 from handful.bench import jobs
 from handful.bench.datasets import embed_set, read_sets
 from handful.classifier import fit_classifier
@@ -67,7 +67,7 @@ def observe(job, levels):
 
 
 def main(paths):
-    encoder = Encoder([View(resolve(DEFAULT_BACKBONE))])
+    encoder = encoder_for(DEFAULT_BACKBONE, "normal")
     levels = Levels.of_backbones(encoder.level_widths)
     sets = [embed_set(everyday_sized(labeled), encoder) for path in paths for labeled in read_sets(path)]
     terms, right = zip(*(observe(job, levels) for data in sets for job in draw_jobs(data)), strict=True)

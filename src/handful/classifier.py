@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from handful.arrays import blocks, sigmoid
+from handful.errors import InputError
 from handful.learn.copies import distinct_rows
 from handful.learn.scorer import Scorer, fit_scorer
 from handful.learn.task import Task
@@ -99,6 +100,11 @@ class Fit:
     example_counts: np.ndarray  # of distinct examples
     observations: Observations | None
     held_out_rows: np.ndarray
+
+
+def check_precision(precision: float) -> None:
+    if not 0.5 <= precision < 1:
+        raise InputError(f"--precision is {precision}. Give a fraction from 0.5 to below 1, such as 0.95.")
 
 
 def fit_classifier(task: Task, precision: float = DEFAULT_PRECISION, family: str | None = None) -> Fit:

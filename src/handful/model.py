@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image
 
-from handful.backbones.encoder import Encoder, View
+from handful.backbones.encoder import Encoder
+from handful.backbones.locate import Source
 from handful.classifier import Classifier
 from handful.errors import InputError
 from handful.inputs.evidence import PathLike
@@ -29,16 +30,16 @@ DRIFT_WARNING = (
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     classes: list[str]
-    views: tuple[View, ...]
+    backbones: tuple[Source, ...]
     classifier: Classifier
     settings: dict[str, Any]
 
     def __repr__(self) -> str:
-        return f"<Model: {len(self.classes)} classes on {self.views[0].source.name}>"
+        return f"<Model: {len(self.classes)} classes on {self.backbones[0].name}>"
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder(self.views)
+        return Encoder(self.backbones)
 
     def save(self, folder: PathLike) -> None:
         from handful.model_file import save_model

@@ -12,7 +12,6 @@ from safetensors import SafetensorError
 
 from handful import __version__
 from handful.atomic import write_file, write_json
-from handful.backbones.encoder import View
 from handful.backbones.locate import Source
 from handful.classifier import Classifier, Head
 from handful.errors import InputError
@@ -45,10 +44,7 @@ def save_model(model: Model, folder: Path) -> None:
         "handful": __version__,
         "method": "default",
         "classes": model.classes,
-        "views": [
-            {"backbone": v.source.name, "revision": v.source.revision, "mirrored": v.mirrored}
-            for v in model.views
-        ],
+        "backbones": [asdict(source) for source in model.backbones],
         "settings": model.settings,
         "novelty": {
             "levels": asdict(novelty.levels),
@@ -141,7 +137,10 @@ def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Mod
     classes = [str(name) for name in description["classes"]]
     if len(classes) != len(drift.usual):
         raise ValueError(f"it names {len(classes)} classes and has weights for {len(drift.usual)}")
-    views = tuple(View(Source(v["backbone"], v["revision"]), v["mirrored"]) for v in description["views"])
+    backbones = tuple(Source(**source) for source in description["backbones"])
     return Model(
-        classes, views, Classifier(head, novelty, drift, stored["rejects_strangers"]), description["settings"]
+        classes,
+        backbones,
+        Classifier(head, novelty, drift, stored["rejects_strangers"]),
+        description["settings"],
     )

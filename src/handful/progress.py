@@ -15,8 +15,11 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(description: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress_bar(description: str, total: int, shown_from: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the number of steps just finished."""
+    if total < shown_from:
+        yield lambda steps: None
+        return
     title = TextColumn("{task.description}", markup=False)
     clock = TimeRemainingColumn(elapsed_when_finished=True)
     with Progress(

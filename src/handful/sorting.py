@@ -1,14 +1,14 @@
 """The main job: check the input, embed, learn, decide."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from handful.advice import advise
-from handful.backbones.encoder import Embedded, Encoder, digest_files, views_for
-from handful.backbones.locate import DEFAULT_BACKBONE, resolve
-from handful.classifier import DEFAULT_PRECISION, Fit, fit_classifier
+from handful.backbones.encoder import Embedded, Encoder, digest_files, encoder_for
+from handful.backbones.locate import DEFAULT_BACKBONE
+from handful.classifier import DEFAULT_PRECISION, Fit, check_precision, fit_classifier
 from handful.errors import InputError, some
 from handful.inputs.classes import ClassesArgument
 from handful.inputs.evidence import (
@@ -51,7 +51,9 @@ def sort(
     root = Path(photos)
     examples_root = None if examples is None else Path(examples)
     target = None if out is None else Path(out)
-    _check_options(effort, precision, folders, target)
+    check_precision(precision)
+    if folders is not None and (out is None or folders not in ("copy", "link")):
+        raise InputError("`folders` takes 'copy' or 'link', and needs `out`.")
     outside = [] if target is None else [target]
     if target is not None:
         check_output_folder(target, [root] if examples_root is None else [root, examples_root])
@@ -66,7 +68,8 @@ def sort(
 
     evidence = gather(Ledger(target, matcher))
     check_one_label_each(evidence, digest_files([example.file for example in evidence.examples]))
-    encoder = Encoder(views_for(resolve(str(backbone)), effort == "high"))
+    encoder = encoder_for(str(backbone), effort)
+    _check_classes_can_be_told(evidence.classes.names, {e.class_number for e in evidence.examples}, encoder)
     if target is not None:
         with locked(target):  # labels are safe on disk before the long work starts
             gather(ledger := Ledger(target, matcher))
@@ -80,25 +83,15 @@ def sort(
     return result
 
 
-def _check_options(effort: str, precision: float, folders: str | None, out: Path | None) -> None:
-    if not 0.5 <= precision < 1:
-        raise InputError(f"--precision is {precision}. Give a fraction from 0.5 to below 1, such as 0.95.")
-    if effort not in ("normal", "high"):
-        raise InputError(f"--effort is '{effort}'. Use 'normal' or 'high'.")
-    if folders is not None and (out is None or folders not in ("copy", "link")):
-        raise InputError("`folders` takes 'copy' or 'link', and needs `out`.")
-
-
 def _learn_and_decide(
     root: Path,
     listing: Listing,
     evidence: Evidence,
     offered: dict[str, Label],
     encoder: Encoder,
-    settings: dict,
+    settings: dict[str, Any],
 ) -> Result:
     names = evidence.classes.names
-    _check_classes_can_be_told(names, {example.class_number for example in evidence.examples}, encoder)
     name_embeddings = encoder.embed_classes(evidence.classes.described()) if len(names) > 1 else None
 
     # Examples go first, so that they are the first rows of the features.
@@ -120,7 +113,7 @@ def _learn_and_decide(
     task = Task(embedded.features, np.array(list(given.values()), int), len(names), levels, name_embeddings)
     fit = fit_classifier(task, settings["precision"], encoder.main.layout.family)
     decisions = fit.classifier.decide(task.features)
-    model = Model(names, encoder.views, fit.classifier, settings | {"compute": str(encoder.main.compute)})
+    model = Model(names, encoder.sources, fit.classifier, settings | {"compute": str(encoder.main.compute)})
     predictions, probabilities = build_predictions(paths, files, embedded, decisions, given, names)
 
     lesson = Lesson(
@@ -190,6 +183,7 @@ def _trust_warnings(names: list[str], task: Task, fit: Fit, predictions: list[Pr
         name for name, a, b in zip(names, task.counts, fit.example_counts, strict=True) if 2 * b <= a > b
     ]:
         warnings.append(
-            f"Many examples of {some(copied)} are near-copies, which count once. More varied examples would help."
+            f"Many examples of {some(copied)} are near-copies, which count once. "
+            "More varied examples would help."
         )
     return warnings

@@ -26,7 +26,8 @@ TOWER_VERSION = 1
 class Layout:
     side: int
     resample: int
-    shape: Sequence[int]  # (n_levels, width)
+    n_levels: int
+    width: int
     family: str
 
     @property

@@ -19,7 +19,8 @@ def build_image_side(weights: Path, folder: Path, compute: Compute) -> None:
         layout = {
             "side": tower.side,
             "resample": tower.resample,
-            "shape": tower.shape,
+            "n_levels": 1 + len(tower.layers),
+            "width": tower.width,
             "family": read_family(weights, str(weights)),
         }
         (folder / "layout.json").write_text(json.dumps(layout))

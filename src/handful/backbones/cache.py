@@ -60,7 +60,8 @@ class Cache:
         try:
             if isinstance(error, sqlite3.DatabaseError):
                 raise self._unusable(error) from None
-            self.put({})
+            if self._new_digests:
+                self.put({})
         finally:
             self._database.close()
 
@@ -83,10 +84,11 @@ class Cache:
             self._new_digests[key] = (stamp, digest)
         return digest
 
-    def has(self, kind: str, key: str) -> bool:
+    def size(self, kind: str, key: str) -> int:
         with self._lock:
-            query = "SELECT 1 FROM entries WHERE kind = ? AND key = ?"
-            return self._database.execute(query, (kind, key)).fetchone() is not None
+            query = "SELECT length(value) FROM entries WHERE kind = ? AND key = ?"
+            row = self._database.execute(query, (kind, key)).fetchone()
+        return row[0] if row else 0
 
     def get(self, kind: str, key: str) -> bytes | None:
         with self._lock:

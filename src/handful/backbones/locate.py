@@ -28,6 +28,7 @@ class Source:
 KNOWN = {
     "siglip2-base": Source("google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"),
     "dinov2-small": Source("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
+    "dinov2-base": Source("facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415"),
 }
 FAMILIES = {"siglip": "siglip", "dinov2": "dinov2", "dinov2_with_registers": "dinov2"}
 _CHOICES = f"Use {', '.join(KNOWN)}, or the Hugging Face id or folder of a SigLIP or DINOv2 model."

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -44,6 +45,7 @@ def quantize(model: ov.Model, batches: Iterable[np.ndarray]) -> None:
     model.validate_nodes_and_infer_types()
 
 
+@cache
 def int8_is_exact() -> bool:
     """Without VNNI or AMX, a CPU adds pairs of 8-bit products in 16 bits, which overflow."""
     pixels = op.parameter([1, 64, 64], np.float32)

@@ -81,7 +81,7 @@ class ImageTower(nn.Module):
             ) from None
         self.side: int = config.image_size if is_siglip else DINOV2_SIDE
         self.layers = [max(1, round(depth * config.num_hidden_layers)) for depth in LEVEL_DEPTHS]
-        self.shape: tuple[int, int] = (1 + len(self.layers), config.hidden_size)
+        self.width: int = config.hidden_size
         grid = self.side // config.patch_size
         offsets = (torch.arange(grid) - (grid - 1) / 2) / grid
         profile = torch.softmax(-0.5 * (offsets / FOCUS_WIDTH) ** 2, dim=0)
@@ -96,7 +96,7 @@ class ImageTower(nn.Module):
         levels = [output.pooler_output[:, None]]
         for layer in self.layers:
             patches = output.hidden_states[layer][:, -self.n_patches :]  # class tokens come first
-            levels.append(self.focus @ torch.layer_norm(patches, [self.shape[1]]))
+            levels.append(self.focus @ torch.layer_norm(patches, [self.width]))
         return torch.cat(levels, dim=1)
 
 

@@ -15,7 +15,8 @@ def main() -> None:
         sys.exit(2)
     except OSError as error:  # a full disk, a file open in a spreadsheet, no permission
         print(
-            f"Error: {error}. Check the free space and permissions, close the file if it is open, and run again.",
+            f"Error: {error}. Check the free space and permissions, "
+            "close the file if it is open, and run again.",
             file=sys.stderr,
         )
         sys.exit(2)

@@ -1,11 +1,13 @@
 """The commands and their options. Each imports what it needs when it runs, so that --help is quick."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 import handful
+from handful.cli import bench
+from handful.cli.options import Backbone, Effort, Folders, Out, Photos, Precision
 
 app = typer.Typer(
     help="Sort a folder of images from a few examples or class names. Try: handful demo",
@@ -15,22 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Photos = Annotated[Path, typer.Argument(metavar="PHOTOS", help="A folder of images, read recursively.")]
-Out = Annotated[Path, typer.Option("--out", "-o", metavar="OUT", help="The folder for the results.")]
-Folders = Annotated[
-    Literal["copy", "link"] | None, typer.Option(help="Also arrange the images in OUT/sorted/<label>.")
-]
-Backbone = Annotated[
-    str,
-    typer.Option(
-        metavar="NAME", help="siglip2-base, dinov2-small, or a Hugging Face id or folder of those families."
-    ),
-]
-Effort = Annotated[Literal["normal", "high"], typer.Option(help="'high' looks at each image more than once.")]
-Precision = Annotated[
-    float, typer.Option(metavar="P", help="The share of 'sure' answers that must be right.")
-]
+app.add_typer(bench.app, name="bench")
 
 
 def _show_version(asked: bool) -> None:

@@ -18,7 +18,8 @@ def print_result(result: "Result", out: Path, *more: str) -> None:
     print(f"Sorted {len(result):,} images into {len(result.classes):,} classes: {counts}.{skipped}")
     if accuracy := result.accuracy:
         print(
-            f"Estimated accuracy: {min(accuracy.estimate, 0.99):.0%} (90% interval {accuracy.low:.0%} to {accuracy.high:.0%})."
+            f"Estimated accuracy: {min(accuracy.estimate, 0.99):.0%} "
+            f"(90% interval {accuracy.low:.0%} to {accuracy.high:.0%})."
         )
     for line in more:
         print(line)

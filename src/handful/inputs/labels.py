@@ -44,6 +44,11 @@ def read_labels(table: Path) -> Iterator[Label]:
             continue
         if not cells["path"]:
             raise InputError(f"Line {row.line} of '{table}' has a label but no path. Add the path.")
+        if "\n" in cells["label"]:
+            raise InputError(
+                f"The label that ends on line {row.line} of '{table}' runs over several lines. "
+                "Close its quote, or remove the line break."
+            )
         yield Label(cells["path"], cells["label"], cells.get("source") or table.name)
 
 

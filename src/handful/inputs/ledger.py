@@ -52,6 +52,8 @@ class Ledger:
             for name in FILLED_IN_FILES
             if self._out is not None and (self._out / name).is_file()
         }
+        if not self.labels and not any(filled_in.values()):
+            self._witnesses = {}  # nothing in OUT ties it to the folder of an earlier run
         fresh = []
         for channel, labels in {**offered, **filled_in}.items():
             heard = self._heard.setdefault(channel, {})
@@ -63,8 +65,6 @@ class Ledger:
 
     def check_folder(self, digest_of: Callable[[str], str | None]) -> None:
         """Cameras reuse file names, so refuse labels that were given for another folder's images."""
-        if not self.labels:
-            return
         same = [
             digest_of(path) == digest for path, digest in self._witnesses.items() if path in self._matcher
         ]

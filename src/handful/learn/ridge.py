@@ -1,7 +1,9 @@
-"""Linear algebra whose cost grows in proportion to the number of images."""
+"""Linear algebra whose cost grows in proportion to the number of images.
+
+NumPy only: SciPy brings a second pool of BLAS threads, and the two fight over the cores.
+"""
 
 import numpy as np
-from scipy import linalg
 
 
 class Ridge:
@@ -13,7 +15,7 @@ class Ridge:
         # Solve on the smaller side: rows for a small folder, features for a large one.
         self._is_dual = len(scaled) <= scaled.shape[1]
         gram = (scaled @ scaled.T if self._is_dual else scaled.T @ scaled).astype(float)
-        self._inverse = linalg.inv(gram + np.eye(len(gram)), check_finite=False).astype(features.dtype)
+        self._inverse = np.linalg.inv(gram + np.eye(len(gram))).astype(features.dtype)
         self._scaled = scaled
         self._unexplained: np.ndarray | None = None
 
@@ -52,4 +54,4 @@ def main_directions(features: np.ndarray, rank: int) -> np.ndarray:
     if n_rows > rank:
         mixture = np.random.default_rng(0).standard_normal((rank, n_rows), np.float32)
         directions = np.linalg.multi_dot([mixture @ features, features.T, features])
-    return np.asarray(linalg.qr(directions.T, mode="economic", check_finite=False)[0])
+    return np.asarray(np.linalg.qr(directions.T).Q)

@@ -24,7 +24,9 @@ class Levels:
 
     @classmethod
     def of_backbones(cls, level_widths: list[list[int]]) -> Self:
-        widths, weights, standardized = [], [], []
+        widths: list[int] = []
+        weights: list[float] = []
+        standardized: list[bool] = []
         for number, own in enumerate(level_widths):
             widths += own
             weights += SECOND_BACKBONE_WEIGHTS if number else LEVEL_WEIGHTS

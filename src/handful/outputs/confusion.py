@@ -1,22 +1,14 @@
 """The confusion matrix as a picture."""
 
-import io
-import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from handful.atomic import write_file
+from handful.outputs.figures import write_figure
 
 MAX_NUMBERED, MAX_NAMED = 30, 100
-
-
-def write_figure(figure: Figure, path: Path) -> None:
-    picture = io.BytesIO()
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # a glyph that the font lacks
-        figure.savefig(picture, format="png", dpi=130, bbox_inches="tight")
-    write_file(path, picture.getvalue())
 
 
 def draw_confusion(counts: np.ndarray, rows: list[str], columns: list[str], path: Path) -> None:
@@ -32,7 +24,7 @@ def draw_confusion(counts: np.ndarray, rows: list[str], columns: list[str], path
         title=f"{counts.trace() / counts.sum():.1%} of {counts.sum():,} images right",
     )
     if len(rows) <= MAX_NAMED:
-        text = {"parse_math": False, "fontsize": 9}  # a name with dollar signs is no formula
+        text: dict[str, Any] = {"parse_math": False, "fontsize": 9}  # a name with dollar signs is no formula
         axes.set_yticks(range(len(rows)), [name[:40] for name in rows], **text)
         axes.set_xticks(
             range(len(columns)),

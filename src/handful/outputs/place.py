@@ -48,7 +48,8 @@ def _is_ours(out: Path) -> bool:
 def check_holds_no_model(out: Path) -> None:
     if (out / "model").exists():
         raise InputError(
-            f"'{out}' holds the results of a sort, which these would replace. Choose another output folder with -o."
+            f"'{out}' holds the results of a sort, which these would replace. "
+            "Choose another output folder with -o."
         )
 
 

@@ -11,7 +11,7 @@ from handful.backbones.encoder import load_thumbnails
 from handful.result import Prediction, Result
 
 PER_STRIP = 16
-MAX_DOUBTFUL = 24
+MAX_IN_SECTION = 24
 MAX_CLASS_THUMBNAILS = 600
 MAX_LISTED = 200
 
@@ -45,9 +45,9 @@ def render_report(result: Result) -> str:
 
     advice, images = (lesson.advice, lesson.images) if lesson else (None, [])
     sections = {
-        "doubtful": [image for image in by_doubt if image.status == "review"][:MAX_DOUBTFUL],
-        "unknown": _spread([image for image in by_doubt if image.status == "unknown"], MAX_DOUBTFUL),
-        "to_label": [images[row] for row in advice.to_label[:MAX_DOUBTFUL]] if advice else [],
+        "doubtful": [image for image in by_doubt if image.status == "review"][:PER_STRIP],
+        "unknown": _spread([image for image in by_doubt if image.status == "unknown"], MAX_IN_SECTION),
+        "to_label": [images[row] for row in advice.to_label[:MAX_IN_SECTION]] if advice else [],
     }
     suspects = (
         [(images[row], result.classes[guess]) for row, guess in advice.suspects[:PER_STRIP]] if advice else []

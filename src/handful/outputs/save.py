@@ -94,8 +94,8 @@ def _summary(result: Result, folders: FolderMode | None) -> dict[str, object]:
             "confused_pairs": [[names[pair.first], names[pair.second]] for pair in advice.confusions],
             "unnamed_groups": [[images[row].path for row in group] for group in advice.groups],
         }
-    backbones = {view.source.name: view.source.revision for view in model.views}
-    settings = model.settings | {"backbone": model.views[0].source.name, "folders": folders}
+    backbones = {source.name: source.revision for source in model.backbones}
+    settings = model.settings | {"backbone": model.backbones[0].name, "folders": folders}
     return summary | {
         "settings": settings | {"compute": str(model.encoder.main.compute)},
         "versions": {"handful": __version__, **backbones},

@@ -2,7 +2,7 @@
 
 A handful of labels cannot fit a calibration curve, but it can correct one. So a general curve
 (`calibration.json`, from `scripts/fit_calibration.py`) is the prior, and the held-out examples
-of the job move it up or down.
+of the job shift it and flatten it.
 """
 
 import json
@@ -17,9 +17,12 @@ from handful.trust.signals import IMAGE_SIGNALS, TERMS, class_signals, image_sig
 
 SHIFTS = np.linspace(-6, 6, 121)  # a job's departure from the general curve, in log-odds
 SHIFT_SCALE = 0.6
+SLOPES = {1.25: 0.15, 1.0: 0.72, 0.75: 0.08, 0.5: 0.025, 0.25: 0.015, 0.0: 0.01}  # with their prior chances
 UNSEEN_SPREAD = 0.45  # what held-out examples cannot show, such as a cluster with no example in it
 # Log-odds given away before calling an answer sure, for a class with 0, 1 or more examples.
 CAUTION = np.array([1.2, 0.7, 0.1])
+# The curve was fitted on small folders. In large ones, scores sharpen faster than answers improve.
+USUAL_IMAGES_PER_CLASS, LARGE_FOLDER_DISCOUNT = 30, 0.15
 MIN_HELD_OUT = 4
 RUNNER_UP_SHARPNESS = 10.0
 
@@ -80,29 +83,43 @@ def fit_calibration(seen: Observations, precision: float) -> Calibration:
     coefficients = np.zeros((n_classes, len(IMAGE_SIGNALS)))
     for (image_signal, class_signal), weight in zip(TERMS, general_curve(), strict=True):
         coefficients[:, IMAGE_SIGNALS.index(image_signal)] += weight * context[class_signal]
+    images_per_class = max(len(seen.folder.final) / n_classes, USUAL_IMAGES_PER_CLASS)
+    coefficients[:, IMAGE_SIGNALS.index("one")] -= LARGE_FOLDER_DISCOUNT * np.log(
+        images_per_class / USUAL_IMAGES_PER_CLASS
+    )
     calibration = Calibration(coefficients, np.full(n_classes, np.inf), None)
 
     held_out_best = held_out.opinions.final.argmax(1)
     expected = calibration.log_odds(held_out.opinions, seen.held_out_novelty)
-    shift, spread = _job_shift(expected, held_out_best == held_out.classes)
+    slope, shift, spread = _job_correction(expected, held_out_best == held_out.classes)
+    coefficients *= slope
     coefficients[:, IMAGE_SIGNALS.index("one")] += shift
 
     # A poorly known class also makes the others less certain: they may be taking its images.
     caution = CAUTION[seen.counts.clip(0, len(CAUTION) - 1)]
     caution = np.maximum(caution, np.sqrt(np.mean(caution**2)))
     cautious = calibration.log_odds(seen.folder, seen.folder_novelty) - caution[seen.folder.final.argmax(1)]
-    threshold = _sure_threshold(np.r_[cautious, expected + shift - caution[held_out_best]], precision)
+    threshold = _sure_threshold(np.r_[cautious, slope * expected + shift - caution[held_out_best]], precision)
     known_spread = float(np.hypot(spread, UNSEEN_SPREAD)) if len(expected) >= MIN_HELD_OUT else None
     return replace(calibration, sure_log_odds=threshold + caution, spread=known_spread)
 
 
-def _job_shift(log_odds: np.ndarray, right: np.ndarray) -> tuple[float, float]:
-    """Posterior mean and deviation. The prior's tails are heavy, so an odd job can overrule it."""
-    signed = (log_odds[:, None] + SHIFTS) * np.where(right, 1, -1)[:, None]
+def _job_correction(log_odds: np.ndarray, right: np.ndarray) -> tuple[float, float, float]:
+    """Return the posterior means of the slope and the shift, and the deviation of a typical log-odds.
+
+    The priors have heavy tails, so that an odd job, such as one with careless labels, can overrule them.
+    """
     log_prior = -3 * np.log1p((SHIFTS / SHIFT_SCALE) ** 2 / 5)  # Student's t, 5 degrees of freedom
-    posterior = softmax(log_prior - np.logaddexp(0, -signed).sum(0))
-    mean = posterior @ SHIFTS
-    return float(mean), float(np.sqrt(posterior @ (SHIFTS - mean) ** 2))
+    sign = np.where(right, 1, -1)[:, None]
+    log_posterior = [
+        np.log(chance) + log_prior - np.logaddexp(0, -sign * (slope * log_odds[:, None] + SHIFTS)).sum(0)
+        for slope, chance in SLOPES.items()
+    ]
+    posterior = softmax(np.ravel(log_posterior))
+    slopes, shifts = np.repeat(list(SLOPES), len(SHIFTS)), np.tile(SHIFTS, len(SLOPES))
+    typical = slopes * (np.quantile(log_odds, 0.25) if len(log_odds) else 0) + shifts  # where errors are
+    deviation = np.sqrt(posterior @ (typical - posterior @ typical) ** 2)
+    return float(posterior @ slopes), float(posterior @ shifts), float(deviation)
 
 
 def _sure_threshold(log_odds: np.ndarray, precision: float) -> float:
