@@ -47,7 +47,7 @@ def embed_missing(
             return str(error)
         return decoded
 
-    failures = {}
+    failures: dict[str, str] = {}
     batches = [missing[part] for part in blocks(len(missing), BATCH)]
     with progress_bar("Looking at the images", len(missing), shown_from=16) as advance:
         ahead = pool.map(decode, batches[0])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageEnhance, ImageFilter
+from threadpoolctl import threadpool_limits
 
 from handful.backbones.encoder import Encoder
 from handful.bench import jobs
@@ -43,7 +44,8 @@ class Everyday:
     ) -> pd.DataFrame:
         sets = [embed_set(labeled, self.encoder) for labeled in labeled_sets]
         records = []
-        with progress_bar("Running the jobs", len(sets)) as advance:
+        # The jobs are small, and NumPy's and SciPy's thread pools would fight over the cores.
+        with threadpool_limits(1, "blas"), progress_bar("Running the jobs", len(sets)) as advance:
             for labeled, data in zip(labeled_sets, sets, strict=True):
                 records += self._everyday(data, label_counts)
                 if stress:

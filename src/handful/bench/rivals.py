@@ -66,7 +66,7 @@ def run_rivals(job: Job, width: int, only_peer: bool = False) -> dict[str, np.nd
 
 
 def run_easyfsl(jobs: Sequence[Job], width: int, python: Path) -> list[dict[str, np.ndarray]]:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for number, job in enumerate(jobs):
         examples, photos = _final(job, width)
         arrays |= {f"{number}/x": examples, f"{number}/y": job.example_classes, f"{number}/photos": photos}
