@@ -61,7 +61,7 @@ def observe(job, levels):
     opinions = classifier.head.scorer(job.photos[rows])
     best = opinions.final.argmax(1)
     image = image_signals(opinions, classifier.strangeness(classifier.novelty(job.photos[rows])))
-    context = class_signals(seen.folder, seen.held_out.opinions, seen.counts)
+    context = class_signals(seen.folder, seen.held_out, seen.counts)
     terms = [image[:, IMAGE_SIGNALS.index(first)] * context[second][best] for first, second in TERMS]
     return np.stack(terms, axis=1), best == job.truth[rows]
 

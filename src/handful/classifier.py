@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from handful.arrays import blocks, sigmoid
+from handful.arrays import blocks, lead, sigmoid
 from handful.errors import InputError
 from handful.learn.copies import distinct_rows
 from handful.learn.scorer import Scorer, fit_scorer
@@ -21,7 +21,7 @@ from handful.trust.novelty import Novelty, fit_novelty
 
 DEFAULT_PRECISION = 0.95
 MAX_FITTED_IMAGES = 10_000  # a random sample of a larger folder teaches as much
-NEARLY_UNKNOWN = -0.2  # above this novelty an image is never sure
+NEARLY_UNKNOWN = -0.25  # above this novelty an image is never sure
 ONE_CLASS_SLOPE = 4.0
 
 
@@ -82,7 +82,10 @@ class Classifier:
             opinions, calibration = self.head.scorer(features), self.head.calibration
             log_odds = calibration.log_odds(opinions, strangeness)
             probabilities = class_probabilities(opinions.final, sigmoid(log_odds)).astype(np.float32)
-            sure = log_odds >= calibration.sure_log_odds[opinions.final.argmax(1)]
+            best = opinions.final.argmax(1)
+            sure = log_odds >= calibration.sure_log_odds[best]
+            if not self.rejects_strangers:  # the image may be of a class that only its name speaks for
+                sure &= lead(opinions.names, best) >= 0
         return Decisions(probabilities, sure & (strangeness < NEARLY_UNKNOWN), strangeness > 0, novelty)
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -60,9 +61,11 @@ class Backbone:
         from tokenizers import Tokenizer
 
         folder = self._built("text")
-        encoded = Tokenizer.from_file(str(folder / "tokenizer.json")).encode_batch(list(texts))
+        with ThreadPoolExecutor(1) as background:  # each takes about half a second to load
+            loading = background.submit(self._engine, "text")
+            encoded = Tokenizer.from_file(str(folder / "tokenizer.json")).encode_batch(list(texts))
+        engine = loading.result()
         vocabulary = np.load(folder / "vocabulary.npy", mmap_mode="r")
-        engine = self._engine("text")
         batches = (encoded[start : start + 64] for start in range(0, len(encoded), 64))
         return np.vstack(
             [engine([vocabulary[text.ids].astype(np.float32) for text in batch]) for batch in batches]

@@ -18,11 +18,12 @@ from handful.trust.signals import IMAGE_SIGNALS, TERMS, class_signals, image_sig
 SHIFTS = np.linspace(-6, 6, 121)  # a job's departure from the general curve, in log-odds
 SHIFT_SCALE = 0.6
 SLOPES = {1.25: 0.15, 1.0: 0.72, 0.75: 0.08, 0.5: 0.025, 0.25: 0.015, 0.0: 0.01}  # with their prior chances
-UNSEEN_SPREAD = 0.45  # what held-out examples cannot show, such as a cluster with no example in it
+UNSEEN_SPREAD = 0.5  # what held-out examples cannot show, such as a cluster with no example in it
 # Log-odds given away before calling an answer sure, for a class with 0, 1 or more examples.
 CAUTION = np.array([1.2, 0.7, 0.1])
 # The curve was fitted on small folders. In large ones, scores sharpen faster than answers improve.
 USUAL_IMAGES_PER_CLASS, LARGE_FOLDER_DISCOUNT = 30, 0.15
+BLIND_CAUTION = 5.0
 MIN_HELD_OUT = 4
 RUNNER_UP_SHARPNESS = 10.0
 
@@ -40,7 +41,7 @@ class Accuracy:
 class Calibration:
     coefficients: np.ndarray  # (n_classes, len(IMAGE_SIGNALS))
     sure_log_odds: np.ndarray  # (n_classes,); infinite where nothing can be sure
-    spread: float | None  # of the log-odds; None without held-out examples
+    spread: float | None  # of the log-odds; None where held-out examples cannot vouch for every class
 
     def log_odds(self, opinions: Opinions, novelty: np.ndarray) -> np.ndarray:
         """Of each image's best class being right."""
@@ -79,7 +80,7 @@ def general_curve() -> np.ndarray:
 
 def fit_calibration(seen: Observations, precision: float) -> Calibration:
     held_out, n_classes = seen.held_out, len(seen.counts)
-    context = class_signals(seen.folder, held_out.opinions, seen.counts)
+    context = class_signals(seen.folder, held_out, seen.counts)
     coefficients = np.zeros((n_classes, len(IMAGE_SIGNALS)))
     for (image_signal, class_signal), weight in zip(TERMS, general_curve(), strict=True):
         coefficients[:, IMAGE_SIGNALS.index(image_signal)] += weight * context[class_signal]
@@ -97,10 +98,11 @@ def fit_calibration(seen: Observations, precision: float) -> Calibration:
 
     # A poorly known class also makes the others less certain: they may be taking its images.
     caution = CAUTION[seen.counts.clip(0, len(CAUTION) - 1)]
-    caution = np.maximum(caution, np.sqrt(np.mean(caution**2)))
+    caution = np.maximum(caution, np.sqrt(np.mean(caution**2))) + BLIND_CAUTION * context["blind_share"]
     cautious = calibration.log_odds(seen.folder, seen.folder_novelty) - caution[seen.folder.final.argmax(1)]
     threshold = _sure_threshold(np.r_[cautious, slope * expected + shift - caution[held_out_best]], precision)
-    known_spread = float(np.hypot(spread, UNSEEN_SPREAD)) if len(expected) >= MIN_HELD_OUT else None
+    is_checked = len(expected) >= MIN_HELD_OUT and seen.counts.all()
+    known_spread = float(np.hypot(spread, UNSEEN_SPREAD)) if is_checked else None
     return replace(calibration, sure_log_odds=threshold + caution, spread=known_spread)
 
 
