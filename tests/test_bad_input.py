@@ -29,6 +29,7 @@ CASES = {
     "sort . --classes a,b -o photos": "holds some of the images",
     "sort photos --classes a,b -o truth.csv/out": "not a writable folder",
     "sort photos --classes a,b -o project": "'report.html', which handful did not write",
+    "sort photos --classes a,b -o noted": "columns that handful would drop",
     "predict examples photos -o out": "no model in 'examples'",
     "evaluate empty --truth truth.csv": "no predictions.csv",
     "demo -o photos": "is no demo",
@@ -41,13 +42,14 @@ def test_bad_input(job, command, monkeypatch, arguments, message):
     monkeypatch.chdir(job.folder)
     monkeypatch.delattr(Encoder, "embed_images")
     first = next(iter(job.truth))
-    for folder in ("empty", "project", "twice/a", "twice/b"):
+    for folder in ("empty", "project", "noted", "twice/a", "twice/b"):
         (job.folder / folder).mkdir(parents=True)
     shutil.copy(job.photos / first, "twice/a/1.png")
     shutil.copy(job.photos / first, "twice/b/2.png")
     (job.folder / "project/report.html").write_text("mine")
     (job.folder / "ghost.csv").write_text("path,label\nghost.png,0\n")
     (job.folder / "other.csv").write_text(f"path,label\n{first},other\n")
+    (job.folder / "noted/labels.csv").write_text(f"path,label,note\n{first},a,ask the lab\n")
     before = set(job.folder.rglob("*"))
     status, _, error = command(*arguments.split())
     assert status == 2

@@ -1,4 +1,5 @@
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -98,6 +99,21 @@ def test_arrays_of_any_usual_kind_give_the_same_pixels(convert):
     assert (np.asarray(read_image(convert(grey))) == grey[..., None]).all()
 
 
+def test_a_malformed_exif_tag_does_not_stop_the_rotation(tmp_path):
+    entries = struct.pack("<HHIIHHI4s", 0x112, 3, 1, 6, 0x11A, 2, 3, b"72")  # a resolution as text
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
+    Image.new("RGB", (40, 20)).save(tmp_path / "a.jpg", exif=exif)
+    assert read_image(tmp_path / "a.jpg").size == (20, 40)
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png", "webp", "avif"])
+def test_rotation_is_applied_exactly_once(tmp_path, suffix):
+    exif = Image.Exif()
+    exif[0x112] = 6
+    Image.new("RGB", (40, 20)).save(tmp_path / f"a.{suffix}", exif=exif)
+    assert read_image(tmp_path / f"a.{suffix}").size == (20, 40)
+
+
 def test_a_wrong_extension_does_not_matter(tmp_path):
     Image.new("RGB", (3, 2), "blue").save(tmp_path / "a.jpg", "PNG")
     assert read_image(tmp_path / "a.jpg").getpixel((0, 0)) == (0, 0, 255)
@@ -135,11 +151,11 @@ def test_listing_skips_clutter_and_survives_a_link_loop(tmp_path):
         "notes.txt",
         ".git/y.png",
         "old/.handful/lock",
-        "old/z.png",
+        "old/sorted/z.png",
     ]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "a/loop").symlink_to(tmp_path)
     listing = list_images(tmp_path)
     assert list(listing.images) == ["a/x.JPG", "b/x.JPG"]
-    assert listing.skipped == ["._x.jpg", ".git/", "notes.txt", "old/"]
+    assert listing.skipped == ["._x.jpg", ".git/", "notes.txt", "old/.handful/", "old/sorted/"]

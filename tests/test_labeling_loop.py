@@ -87,6 +87,46 @@ def test_saving_from_python_keeps_the_labels_in_out(job):
     assert job.ledger() == typed
 
 
+def test_an_old_next_csv_saved_again_does_not_undo_a_correction(job):
+    job.sort()
+    (path,) = answer_next(job, 1)
+    still_open = (job.out / "next.csv").read_bytes()
+    job.sort()
+    fill_in(job.out / "labels.csv", {path: "other"})
+    assert "typing error" in job.sort().warnings[0]
+    (job.out / "next.csv").write_bytes(still_open)
+    job.sort()
+    assert job.ledger() == {path: "other"}
+
+
+def test_a_correction_can_be_taken_back(job):
+    job.sort()
+    path, copy = job.photos_of("0")[0], shutil.copy(job.out / "predictions.csv", job.folder / "checked.csv")
+    for label in ("1", "0"):
+        fill_in(copy, {path: label})
+        job.sort(labels=copy)
+        assert job.ledger() == {path: label}
+
+
+def test_a_correction_holds_for_identical_files(job):
+    path = job.photos_of("0")[0]
+    shutil.copy(job.photos / path, job.photos / "twin.png")
+    job.sort(labels={path: "1"})
+    fill_in(job.out / "predictions.csv", {"twin.png": "0"})
+    job.sort()
+    assert job.ledger() == {path: "0", "twin.png": "0"}
+
+
+def test_a_label_follows_its_picture_to_a_new_name(job):
+    zero, four = job.photos_of("0")[0], job.photos_of("4")[0]
+    job.sort(labels={zero: "0", four: "4"})
+    (job.photos / zero).rename(job.photos / "renamed.png")
+    (job.photos / four).rename(job.photos / zero)
+    for _ in range(2):
+        assert job.sort().warnings == []
+        assert job.ledger() == {"renamed.png": "0", zero: "4"}
+
+
 def test_a_label_outlives_its_file(job):
     path = job.photos_of("0")[0]
     job.sort(labels={path: "0"})
@@ -96,7 +136,7 @@ def test_a_label_outlives_its_file(job):
 
 
 def test_notes_in_a_ledger_that_the_user_wrote_are_kept(job):
-    job.out.mkdir()
+    job.sort()
     write_rows(job.out / "labels.csv", [{"path": job.photos_of("0")[0], "label": "0", "note": "ask the lab"}])
     assert job.sort().counts["status"]["given"] == 1
     assert any("ask the lab" in path.read_text() for path in job.out.rglob("labels*.csv"))

@@ -101,6 +101,18 @@ def test_near_copies_count_once_unless_their_labels_differ():
     assert dropped == {1, 10, 21}
 
 
+def test_the_estimator_does_not_care_where_the_origin_is():
+    world = World(noise=2.0)
+    (examples, classes), (unlabeled, _) = world.draw([3] * 4), world.draw([40] * 4)
+    plain, shifted = (
+        FewLabelClassifier()
+        .fit(examples + shift, classes, unlabeled + shift)
+        .predict_proba(unlabeled + shift)
+        for shift in (0, 20)
+    )
+    np.testing.assert_allclose(plain, shifted, atol=0.01)
+
+
 def test_a_hundred_thousand_rows_need_no_all_pairs_matrix():
     world = World(noise=2.0)
     (examples, classes), (unlabeled, truth) = world.draw([3] * 4), world.draw([25_000] * 4)

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -183,6 +184,26 @@ def test_sorted_folders_drop_stale_files_and_keep_the_users(job, mode):
     assert (job.out / "sorted/_._x" / moved).read_bytes() == (job.photos / moved).read_bytes()
     assert (job.out / "sorted/0" / edited).read_text() == "retouched"
     assert (job.out / "sorted/0/notes.txt").read_text() == "mine"
+
+
+def test_the_last_copy_of_an_image_is_never_removed(job):
+    job.sort(folders="copy")
+    deleted, replaced, other = (job.photos / path for path in job.photos_of("0")[:3])
+    contents = [path.read_bytes() for path in (deleted, replaced)]
+    deleted.unlink()
+    Image.open(other).rotate(3).save(replaced)
+    for _ in range(2):
+        job.sort(folders="copy")
+        kept = list(snapshot(job.out / "sorted").values())
+        assert [kept.count(content) for content in [*contents, replaced.read_bytes()]] == [1, 1, 1]
+
+
+def test_threads_can_share_a_model(job, empty_cache):
+    result = job.sort(backbone="dinov2-small")
+    (empty_cache / "embeddings.sqlite").unlink()
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(result.model.predict, [p.source for p in result.predictions[:24]])
+        assert [answer.labels[0] for answer in answers] == result.labels[:24]
 
 
 def test_evaluate_counts_errors_from_a_table_or_from_folders(job, command):

@@ -61,7 +61,7 @@ def test_input_past_the_limits_is_refused(tmp_path):
         classes.add("one more")
 
 
-names = st.text("ab'\"=+-@,; 1.é", min_size=1, max_size=6).map(str.strip).filter(bool)
+names = st.text("ab'\"=+-@,; 1.é", min_size=1, max_size=6).map(str.rstrip).filter(bool)
 
 
 @given(st.lists(st.tuples(names, names), max_size=5))
@@ -105,6 +105,21 @@ def test_classes_come_from_text_or_a_file(tmp_path):
     assert read_classes(str(tmp_path / "c.txt")) == [("cat", "small, furry"), ("16:9", "")]
     with pytest.raises(InputError, match="no file"):
         read_classes("missing.txt")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['Name,Description\ncat,"small, furry"\ndog,\n', "cat;small, furry\ndog;\n;\n", "cat: small, furry\ndog"],
+)
+def test_classes_come_from_a_spreadsheet(tmp_path, text):
+    (tmp_path / "c.csv").write_text(text)
+    assert read_classes(tmp_path / "c.csv") == [("cat", "small, furry"), ("dog", "")]
+
+
+def test_a_number_that_a_spreadsheet_rewrote_finds_its_class():
+    classes = Classes()
+    assert [classes.add(name) for name in ["07", "0", "00"]] == [0, 1, 2]
+    assert [classes.add_label(name) for name in ["7", "7.0", "00", "70"]] == [0, 0, 2, 3]
 
 
 def test_spellings_of_a_name_are_one_class():

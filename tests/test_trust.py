@@ -84,6 +84,17 @@ def test_copies_inflate_neither_confidence_nor_the_estimate():
     )
 
 
+@pytest.mark.parametrize("n_frames", [3, 30])
+def test_a_few_long_bursts_count_as_a_few_images(n_frames):
+    world = World(n_classes=2, noise=3)
+    task, _ = world.task([1, 1], [3, 3])
+    bursts = np.repeat(task.features, n_frames, axis=0)
+    bursts = unit(bursts + 0.008 * world.rng.standard_normal(bursts.shape)).astype(np.float32)
+    fit, decisions = fit_and_decide(replace(task, features=bursts, classes=np.repeat(task.classes, n_frames)))
+    assert len(fit.distinct) == len(fit.classifier.distinct(bursts)) == 8
+    assert fit.classifier.accuracy(decisions) is None
+
+
 def test_one_example_for_each_class_allows_no_estimate():
     fit, decisions = fit_and_decide(World().task([1] * 4, [20] * 4)[0])
     assert fit.classifier.accuracy(decisions) is None
@@ -94,7 +105,8 @@ def test_one_example_for_each_class_allows_no_estimate():
 def test_strangers_are_unknown_however_many_there_are(labels, n_strangers):
     task, truth = World().task(labels, [25] * len(labels))
     strangers = World(seed=1).draw([n_strangers])[0]
-    decisions = fit_and_decide(replace(task, features=np.vstack([task.features, strangers])))[1]
+    fit, decisions = fit_and_decide(replace(task, features=np.vstack([task.features, strangers])))
+    assert not fit.classifier.has_drifted(decisions)
     assert decisions.unknown[len(truth) :].all()
     assert not decisions.sure[len(truth) :].any()
     assert decisions.unknown[: len(truth)].mean() <= 0.04

@@ -4,9 +4,14 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
+
+from handful.errors import InputError
+
+State = TypeVar("State")
 
 
 def _beside(path: Path) -> Path:
@@ -28,6 +33,14 @@ def write_file(path: Path, content: str | bytes) -> None:
 
 def write_json(path: Path, content: object) -> None:
     write_file(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_state(path: Path, kind: Callable[..., State]) -> State:
+    """Read back what `write_json` stored as `kind`'s keyword arguments; none if there is no file."""
+    try:
+        return kind(**json.loads(path.read_bytes())) if path.exists() else kind()
+    except (ValueError, TypeError):
+        raise InputError(f"'{path}' is damaged. Delete it and run again; no label is lost.") from None
 
 
 @contextmanager

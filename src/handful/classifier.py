@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from handful.arrays import blocks, lead, sigmoid
+from handful.arrays import balanced_subset, blocks, lead, sigmoid
 from handful.errors import InputError
 from handful.learn.copies import distinct_rows
 from handful.learn.scorer import Scorer, fit_scorer
@@ -67,6 +67,13 @@ class Classifier:
         """Of the images that get a label."""
         return self.head.calibration.accuracy(decisions.confidence[~decisions.unknown]) if self.head else None
 
+    def distinct(self, features: np.ndarray) -> np.ndarray:
+        """Return rows that speak for the folder: near-copies are right, wrong or drifted together."""
+        rows = sample_rows(len(features))
+        if len(rows) < 2 or self.novelty is None:
+            return rows
+        return rows[distinct_rows(Task(features[rows], np.zeros(0, int), 0, self.novelty.levels))]
+
     def has_drifted(self, decisions: Decisions) -> bool:
         return self.drift.has_drifted(decisions.novelty, decisions.best)
 
@@ -101,6 +108,7 @@ class Fit:
     classifier: Classifier
     distinct: np.ndarray  # the rows that were looked at, less near-copies
     example_counts: np.ndarray  # of distinct examples
+    copy_counts: np.ndarray  # of the others
     observations: Observations | None
     held_out_rows: np.ndarray
 
@@ -113,30 +121,29 @@ def check_precision(precision: float) -> None:
 def fit_classifier(task: Task, precision: float = DEFAULT_PRECISION, family: str | None = None) -> Fit:
     """`family` names the backbone that made the features. Without it nothing is ever unknown."""
     unlabeled = task.n_examples + sample_rows(len(task.features) - task.n_examples)
-    rows = np.r_[np.arange(task.n_examples), unlabeled]
-    distinct = rows[distinct_rows(task.keep(rows))]
+    rows = np.r_[balanced_subset(task.classes, MAX_FITTED_IMAGES), unlabeled]
+    sample = task.keep(rows)
+    distinct = rows[distinct_rows(sample, centred=family is None)]
     task = task.keep(distinct)
     rejects_strangers = family is not None and bool(task.counts.all())
     novelty, novelties = fit_novelty(task, family) if family else (None, np.zeros(len(distinct)))
 
     # Strangers would be taught as members of the class that they are least unlike.
     strangeness = _strangeness(novelties, rejects_strangers)
-    members = np.flatnonzero((strangeness <= 0) | (np.arange(len(distinct)) < task.n_examples))
-    task, novelties, strangeness = task.keep(members), novelties[members], strangeness[members]
-
-    head, seen, held_out_rows, classes = None, None, np.zeros(0, int), np.zeros(len(members), int)
+    is_example = np.arange(len(distinct)) < task.n_examples
+    is_member = is_example | (strangeness <= 0)
+    head, seen, held_out_rows, classes = None, None, np.zeros(0, int), np.zeros(len(distinct), int)
     if task.n_classes > 1:
-        scorer, held_out = fit_scorer(task)
-        folder = scorer(task.features[task.n_examples :])
+        scorer, held_out = fit_scorer(task.keep(np.flatnonzero(is_member)))
+        opinions, in_folder = scorer(task.features), is_member & ~is_example
         seen = Observations(
-            folder, strangeness[task.n_examples :], held_out, strangeness[held_out.rows], task.counts
+            opinions[in_folder], strangeness[in_folder], held_out, strangeness[held_out.rows], task.counts
         )
         head = Head(scorer, fit_calibration(seen, precision))
-        held_out_rows, classes = distinct[held_out.rows], np.r_[task.classes, folder.final.argmax(1)]
-    classifier = Classifier(
-        head, novelty, fit_drift_check(novelties, classes, task.n_classes), rejects_strangers
-    )
-    return Fit(classifier, distinct, task.counts, seen, held_out_rows)
+        held_out_rows, classes = distinct[held_out.rows], opinions.final.argmax(1)
+    drift = fit_drift_check(novelties, classes, is_member, task.n_classes)
+    classifier = Classifier(head, novelty, drift, rejects_strangers)
+    return Fit(classifier, distinct, task.counts, sample.counts - task.counts, seen, held_out_rows)
 
 
 def sample_rows(n_unlabeled: int) -> np.ndarray:

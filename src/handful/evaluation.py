@@ -51,19 +51,23 @@ def evaluate(out: Path, truth: Path) -> Evaluation:
     scored = [
         path for path, row in rows.items() if path in labels and row["status"] not in ("given", "unreadable")
     ]
-    if not scored:
+    if not labels.keys() & rows.keys():
         raise InputError(
             f"'{truth}' has no label for any predicted image. Its paths ({some(labels, 2)}) should match "
-            f"those in predictions.csv ({some(rows, 2)}). Images that you labeled yourself are not scored."
+            f"those in predictions.csv ({some(rows, 2)})."
+        )
+    if not scored:
+        raise InputError(
+            f"You labeled every readable image in '{truth}' yourself, so no answer is left to score. "
+            "Give true labels for other images."
         )
     classes = Classes()
-    for name in sorted({rows[path]["predicted"] for path in scored} - {""}) + sorted(
-        labels[p].name for p in scored
-    ):
+    for name in sorted({row["predicted"] for row in rows.values()} - {""}):
         classes.add(name)
+    true_names = [classes.names[classes.add_label(labels[path].name)] for path in scored]
     names = sorted(classes.names, key=class_key)
     numbers = {class_key(name): number for number, name in enumerate(names)} | {"": len(names)}
-    true = np.array([numbers[class_key(labels[path].name)] for path in scored])
+    true = np.array([numbers[class_key(name)] for name in true_names])
     predicted = np.array([numbers[class_key(rows[path]["predicted"])] for path in scored])
     sure = np.array([rows[path]["status"] == "sure" for path in scored])
     confusion = np.zeros((len(names), len(names) + 1), int)
@@ -112,11 +116,7 @@ def _read_truth(truth: Path, paths: list[str]) -> list[Label]:
     for name, listing in list_class_folders(truth).items():
         for path in listing.images:
             namesakes = by_name[PurePosixPath(path).name]
-            readings = [
-                matcher.match(f"{name}/{path}"),
-                matcher.match(path),
-                *namesakes[: len(namesakes) == 1],
-            ]
+            readings = [matcher.match(f"{name}/{path}"), *namesakes[: len(namesakes) == 1]]
             labels.append(
                 Label(next((r for r in readings if r in matcher), readings[0]), name, str(truth / name))
             )

@@ -54,7 +54,7 @@ class Model:
             images = [images]
         elif isinstance(images, Image.Image) or (isinstance(images, np.ndarray) and _is_one_image(images)):
             images = [images]
-        sources = [_as_source(image) for image in images]
+        sources = [_as_source(image) for image in (images if isinstance(images, Iterable) else [images])]
         paths = [s.as_posix() if isinstance(s, Path) else str(number) for number, s in enumerate(sources)]
         return self._predict(paths, sources, [], None)
 
@@ -68,9 +68,10 @@ class Model:
         decisions = self.classifier.decide(embedded.features)
         predictions, probabilities = build_predictions(paths, sources, embedded, decisions, {}, self.classes)
         unreadable = {paths[number]: reason for number, reason in embedded.failures.items()}
-        drifted = self.classifier.has_drifted(decisions)
+        distinct = decisions[self.classifier.distinct(embedded.features)]
+        drifted = self.classifier.has_drifted(distinct)
         warnings = [DRIFT_WARNING] * drifted + unreadable_warnings(unreadable)
-        accuracy = None if drifted else self.classifier.accuracy(decisions)
+        accuracy = None if drifted else self.classifier.accuracy(distinct)
         return Result(self, predictions, probabilities, accuracy, warnings, unreadable, skipped, folder)
 
 

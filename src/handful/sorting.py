@@ -24,18 +24,20 @@ from handful.inputs.labels import Label, PathMatcher
 from handful.inputs.ledger import Ledger
 from handful.learn.task import Levels, Task
 from handful.model import Model
-from handful.outputs.folders import FolderMode
+from handful.outputs.folders import FolderMode, check_links_work
 from handful.outputs.place import check_output_folder, locked
+from handful.progress import say
 from handful.result import Lesson, Prediction, Result, build_predictions, unreadable_warnings
 
 Effort = Literal["normal", "high"]
+SLOW_FIT = 50_000  # images times classes, from which learning takes seconds
 
 
 def sort(
     photos: PathLike,
     *,
     examples: PathLike | None = None,
-    labels: LabelsArgument = (),
+    labels: LabelsArgument = None,
     classes: ClassesArgument | None = None,
     backbone: PathLike = DEFAULT_BACKBONE,
     effort: Effort = "normal",
@@ -61,19 +63,26 @@ def sort(
     matcher = PathMatcher(root, listing.images)
     offered = read_offered_labels(labels, root, matcher)
 
-    def gather(ledger: Ledger) -> Evidence:
-        ledger.take({"labels": offered})
-        ledger.check_folder(lambda path: digest_files([listing.images[path]])[0])
-        return gather_evidence(listing, ledger.labels.values(), examples_root, classes, [root, *outside])
+    def open_ledger() -> Ledger:
+        return Ledger(
+            target, matcher, lambda paths: digest_files([listing.images[p] for p in paths]), offered
+        )
 
-    evidence = gather(Ledger(target, matcher))
+    ledger = open_ledger()
+    evidence = gather_evidence(listing, ledger.labels.values(), examples_root, classes, [root, *outside])
+    evidence.warnings += ledger.warnings
+    if examples_root is not None and root.resolve().parent == examples_root.resolve():
+        evidence.warnings.append(f"'{root}' is the folder being sorted, so it is not taken as a class.")
     check_one_label_each(evidence, digest_files([example.file for example in evidence.examples]))
+    names, with_examples = evidence.classes.names, {example.class_number for example in evidence.examples}
+    _check_a_single_class_has_examples(names, with_examples)
     encoder = encoder_for(str(backbone), effort)
-    _check_classes_can_be_told(evidence.classes.names, {e.class_number for e in evidence.examples}, encoder)
+    _check_names_can_be_read(names, with_examples, encoder)
     if target is not None:
         with locked(target):  # labels are safe on disk before the long work starts
-            gather(ledger := Ledger(target, matcher))
-            ledger.save()
+            open_ledger().save()
+        if folders == "link":
+            check_links_work(target)
 
     result = _learn_and_decide(
         root, listing, evidence, offered, encoder, {"effort": effort, "precision": precision}
@@ -107,10 +116,13 @@ def _learn_and_decide(
     unreadable = {paths[number]: reason for number, reason in embedded.failures.items()}
     if not len(embedded.features):
         raise InputError(f"None of the images could be read. {' '.join(unreadable_warnings(unreadable))}")
-    _check_classes_can_be_told(names, set(given.values()), encoder)
+    _check_a_single_class_has_examples(names, set(given.values()))
+    _check_names_can_be_read(names, set(given.values()), encoder)
 
     levels = Levels.of_backbones(encoder.level_widths)
     task = Task(embedded.features, np.array(list(given.values()), int), len(names), levels, name_embeddings)
+    if len(task.features) * len(names) > SLOW_FIT:
+        say("Learning the classes.")
     fit = fit_classifier(task, settings["precision"], encoder.main.layout.family)
     decisions = fit.classifier.decide(task.features)
     model = Model(names, encoder.sources, fit.classifier, settings | {"compute": str(encoder.main.compute)})
@@ -147,13 +159,16 @@ def _by_row(predictions: list[Prediction], embedded: Embedded) -> list[Predictio
     return [predictions[number] for number in firsts[rows >= 0]]
 
 
-def _check_classes_can_be_told(names: list[str], with_examples: set[int], encoder: Encoder) -> None:
-    without = [name for number, name in enumerate(names) if number not in with_examples]
-    if without and len(names) == 1:
+def _check_a_single_class_has_examples(names: list[str], with_examples: set[int]) -> None:
+    if len(names) == 1 and not with_examples:
         raise InputError(
             f"'{names[0]}' is the only class, and has no readable example. Give examples of it, "
             "or name at least two classes, separated by commas."
         )
+
+
+def _check_names_can_be_read(names: list[str], with_examples: set[int], encoder: Encoder) -> None:
+    without = [name for number, name in enumerate(names) if number not in with_examples]
     if without and not encoder.main.layout.has_text:
         raise InputError(
             f"The backbone '{encoder.main.source.name}' cannot read class names, and these classes have no "
@@ -179,9 +194,7 @@ def _trust_warnings(names: list[str], task: Task, fit: Fit, predictions: list[Pr
             f"These classes are known only by name: {some(name_only)}. Until each has an example, "
             "images of no class cannot be marked unknown."
         )
-    if copied := [
-        name for name, a, b in zip(names, task.counts, fit.example_counts, strict=True) if 2 * b <= a > b
-    ]:
+    if copied := [names[number] for number in np.flatnonzero(fit.copy_counts >= fit.example_counts.clip(1))]:
         warnings.append(
             f"Many examples of {some(copied)} are near-copies, which count once. "
             "More varied examples would help."

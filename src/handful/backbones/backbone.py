@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ class Backbone:
         self.compute = compute
         identity = f"{source.revision} {compute} towers-{TOWER_VERSION} reader-{READER_VERSION}"
         self.key = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        self._lock = threading.Lock()
         self._home = home / "backbones"
 
     @cached_property
@@ -54,7 +56,8 @@ class Backbone:
 
     def embed_pixels(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
         """Return (n, n_levels, width)."""
-        return self._image_engine(pixels)
+        with self._lock:  # an engine serves one caller at a time
+            return self._image_engine(pixels)
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Return (n, width). The text side is let go afterwards, as a job needs it only once."""

@@ -6,6 +6,7 @@ import sqlite3
 import stat
 import threading
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -40,7 +41,9 @@ class Cache:
         self._lock = threading.Lock()
         self._new_digests: dict[bytes, tuple[str, str]] = {}
         try:
-            os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))  # it holds thumbnails
+            # Private, as it holds thumbnails. Opening a file that exists would drop SQLite's locks on it.
+            with suppress(FileExistsError):
+                self._path.touch(0o600, exist_ok=False)
             # No write-ahead log: that does not work on network drives, where home folders may live.
             self._database = sqlite3.connect(self._path, timeout=120, check_same_thread=False)
             self._database.executescript(SCHEMA)
@@ -62,6 +65,8 @@ class Cache:
                 raise self._unusable(error) from None
             if self._new_digests:
                 self.put({})
+        except sqlite3.DatabaseError as failure:
+            raise self._unusable(failure) from None
         finally:
             self._database.close()
 

@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 from dataclasses import dataclass
+from importlib.metadata import version
 from importlib.util import find_spec
 
 from handful.errors import InputError
@@ -54,7 +55,7 @@ def _best_device() -> str:
     """Importing torch takes seconds, so only ask it where there is sign of a GPU."""
     if platform.system() == "Darwin" and platform.machine() == "arm64":
         return "mps"
-    if shutil.which("nvidia-smi"):
+    if shutil.which("nvidia-smi") and not version("torch").endswith("+cpu"):
         import torch
 
         if torch.cuda.is_available():

@@ -83,7 +83,7 @@ def sort(
     result = handful.sort(
         photos,
         examples=examples,
-        labels=labels or (),
+        labels=labels,
         classes=classes,
         backbone=backbone,
         effort=effort,

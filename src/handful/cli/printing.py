@@ -14,8 +14,9 @@ def print_result(result: "Result", out: Path, *more: str) -> None:
     for warning in result.warnings:
         say(f"Warning: {warning}")
     counts = ", ".join(f"{count:,} {status}" for status, count in result.counts["status"].items() if count)
+    classes = _count(len(result.classes), "class", "classes")
     skipped = f" Skipped {len(result.skipped):,} hidden or non-image entries." if result.skipped else ""
-    print(f"Sorted {len(result):,} images into {len(result.classes):,} classes: {counts}.{skipped}")
+    print(f"Sorted {_count(len(result), 'image', 'images')} into {classes}: {counts}.{skipped}")
     if accuracy := result.accuracy:
         print(
             f"Estimated accuracy: {min(accuracy.estimate, 0.99):.0%} "
@@ -26,6 +27,10 @@ def print_result(result: "Result", out: Path, *more: str) -> None:
     if result.lesson and result.lesson.advice.to_label:
         print(f"To improve it, fill in {out / 'next.csv'} and run the same command again.")
     print(f"Report: {out / 'report.html'}")
+
+
+def _count(number: int, one: str, many: str) -> str:
+    return f"{number:,} {one if number == 1 else many}"
 
 
 def _percent(share: float | None) -> str:

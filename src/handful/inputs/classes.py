@@ -1,13 +1,15 @@
 """Class names: read from text or a file, and merged across spellings."""
 
+import csv
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
 from handful.errors import InputError
-from handful.inputs.tables import read_text
+from handful.inputs.tables import SEPARATORS, read_text
 from handful.limits import MAX_CLASSES
 
 ClassesArgument: TypeAlias = str | os.PathLike[str] | Mapping[str, str] | Iterable[str]
@@ -35,6 +37,8 @@ class Classes:
 
     def add(self, name: str, description: str = "") -> int:
         """Return the class's number."""
+        if not tidy(name):
+            raise InputError("A class has a blank name. Rename its folder.")
         number = self._numbers.setdefault(class_key(name), len(self.names))
         if number >= MAX_CLASSES:
             raise InputError(
@@ -47,13 +51,25 @@ class Classes:
         self.descriptions[number] = tidy(description) or self.descriptions[number]
         return number
 
+    def add_label(self, name: str) -> int:
+        """Like `add`, but a spreadsheet or pandas may have turned the class 07 into 7 or 7.0."""
+        if class_key(name) not in self._numbers and (value := _whole_number(name)):
+            namesakes = [known for known in self.names if _whole_number(known) == value]
+            name = namesakes[0] if len(namesakes) == 1 else name
+        return self.add(name)
+
+
+def _whole_number(name: str) -> str | None:
+    match = re.fullmatch(r"0*(\d+)(\.0+)?", name)
+    return match[1] if match else None
+
 
 def read_classes(classes: ClassesArgument) -> list[tuple[str, str]]:
     """Return (name, description) pairs. The description may be empty."""
     if isinstance(classes, Mapping):
-        pairs = [(str(name), str(description)) for name, description in classes.items()]
+        pairs = [(str(name), str(description or "")) for name, description in classes.items()]
     elif isinstance(classes, str | os.PathLike):
-        entries = (entry.partition(": ") for entry in _entries(classes))
+        entries = (tidy(entry).partition(": ") for entry in _entries(classes))
         pairs = [(name.strip().removesuffix(":"), description) for name, _, description in entries]
     else:
         pairs = [(str(name), "") for name in classes]
@@ -66,5 +82,19 @@ def _entries(classes: str | os.PathLike[str]) -> list[str]:
     text = os.fspath(classes)
     looks_like_file = "," not in text and text.lower().endswith((".txt", ".csv"))
     if isinstance(classes, os.PathLike) or looks_like_file or os.path.isfile(text):
-        return read_text(Path(text)).splitlines()
+        lines = [line for line in read_text(Path(text)).splitlines() if line.strip(" \t,;")]
+        if len(lines) == 1 and ": " not in lines[0]:
+            return lines[0].split(",")
+        return _spreadsheet_entries(lines) if text.lower().endswith(".csv") else lines
     return text.split(",")
+
+
+def _spreadsheet_entries(lines: list[str]) -> list[str]:
+    """Names in the first column and any descriptions in the second, perhaps under a header."""
+    separator = next((mark for mark in SEPARATORS if all(mark in line for line in lines)), ",")
+    rows = list(csv.reader(lines, delimiter=separator))
+    has_header = bool(rows) and class_key(rows[0][0]) in ("name", "class", "class name", "label", "category")
+    return [
+        separator.join(row) if ": " in row[0] else f"{row[0]}: {separator.join(row[1:])}"
+        for row in rows[has_header:]
+    ]

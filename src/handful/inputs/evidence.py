@@ -1,6 +1,7 @@
 """Gather a job's classes and labeled images from example folders, label files and names."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +13,8 @@ from handful.inputs.folders import Listing, list_class_folders, loose_images
 from handful.inputs.labels import Label, PathMatcher, by_path
 
 PathLike: TypeAlias = str | os.PathLike[str]
-LabelsArgument: TypeAlias = PathLike | Iterable[PathLike] | Mapping[str, str]
+LabelsArgument: TypeAlias = PathLike | Iterable[PathLike] | Mapping[str, str] | None
+EMPTY_CELLS = ("None", "nan", "<NA>")
 
 
 @dataclass(frozen=True)
@@ -30,16 +32,20 @@ class Evidence:
 
 def read_offered_labels(labels: LabelsArgument, photos: Path, matcher: PathMatcher) -> dict[str, Label]:
     """Read what `--labels` names. Unlike labels of earlier rounds, each must match an image."""
+    if hasattr(labels, "columns"):
+        raise InputError(
+            '`labels` takes files or a dict. For a table, give dict(zip(t["path"], t["label"])).'
+        )
     if isinstance(labels, Mapping):
         rows = [
             Label(matcher.match(os.fspath(path)), str(name).strip(), "python")
             for path, name in labels.items()
-            if name is not None and name == name and str(name).strip()  # NaN is pandas' empty cell
+            if str(name).strip() and (isinstance(name, str) or str(name) not in EMPTY_CELLS)
         ]
     else:
-        tables = [labels] if isinstance(labels, str | os.PathLike) else labels
+        tables = [labels] if isinstance(labels, str | os.PathLike) else labels or []
         rows = [label for table in tables for label in matcher.read(Path(table))]
-    if missing := [label for label in rows if label.path not in matcher]:
+    if missing := [label for label in rows if label.typed and label.path not in matcher]:
         raise InputError(
             f"{missing[0].source} labels files that are not images in '{photos}': "
             f"{some(label.path for label in missing)}. Paths are relative to that folder and include "
@@ -67,10 +73,12 @@ def gather_evidence(
             )
     for name, description in read_classes(classes) if classes is not None else []:
         evidence.classes.add(name, description)
-    gone = []
+    n_declared, gone = len(evidence.classes.names), []
     for label in sorted(labels, key=lambda label: label.path):
         if label.path in photos.images:
-            evidence.examples.append(Example(photos.images[label.path], evidence.classes.add(label.name)))
+            evidence.examples.append(
+                Example(photos.images[label.path], evidence.classes.add_label(label.name))
+            )
         else:
             gone.append(label.path)
     if gone:
@@ -78,12 +86,27 @@ def gather_evidence(
             f"labels.csv has labels for files that are not in the folder: {some(gone)}. They are kept "
             "but not used; correct the paths if the files have moved."
         )
+    evidence.warnings += _likely_typos(evidence, n_declared)
     if not evidence.classes.names:
         raise InputError(
             "There is nothing to learn from. Give --examples (a folder with a subfolder for each "
-            'class), --labels (a CSV with the columns path,label) or --classes "cat,dog".'
+            'class), --labels (a CSV with the columns path,label) or --classes "cat,dog". '
+            + " ".join(evidence.warnings)
         )
     return evidence
+
+
+def _likely_typos(evidence: Evidence, n_declared: int) -> list[str]:
+    """A class that only a label or two brought in, beside established ones, may be a slip."""
+    counts, names = Counter(example.class_number for example in evidence.examples), evidence.classes.names
+    is_established = [number < n_declared or counts[number] > 2 for number in range(len(names))]
+    new = [name for name, established in zip(names, is_established, strict=True) if not established]
+    if not new or len(new) > len(names) / 2:
+        return []
+    return [
+        f"Only a label or two name the class {some(new)}. "
+        "If that is a typing error, correct it in labels.csv."
+    ]
 
 
 def check_one_label_each(evidence: Evidence, digests: list[str]) -> None:
@@ -96,5 +119,6 @@ def check_one_label_each(evidence: Evidence, digests: list[str]) -> None:
             also = "" if first.file == example.file else f" (as '{example.file}')"
             raise InputError(
                 f"The image '{first.file}' is labeled both '{names[first.class_number]}' and "
-                f"'{names[example.class_number]}'{also}. Move or remove one of the two examples or labels."
+                f"'{names[example.class_number]}'{also}. Move one of the examples, or change a label "
+                "(in a --labels file, or in OUT's labels.csv, next.csv or predictions.csv)."
             )

@@ -10,6 +10,7 @@ from handful.inputs.images import SUFFIXES
 
 # Every output folder holds this one, so that its copies and plots are never taken for photos.
 STATE_FOLDER = ".handful"
+IMAGE_RESULTS = ("sorted", "confusion.png")
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 
 
@@ -50,19 +51,20 @@ def list_images(root: Path, exclude: Collection[Path] = ()) -> Listing:
     for parent, folders, files in os.walk(root, onerror=note_failure, followlinks=True):
         here = Path(parent)
         prefix = "" if here == root else here.relative_to(root).as_posix() + "/"
+        results = IMAGE_RESULTS if STATE_FOLDER in folders else ()
         kept = []
         for name in sorted(folders, key=lambda name: ((here / name).is_symlink(), name)):
             real = (here / name).resolve()
             if real in entered:
                 continue
-            if _is_hidden(name) or os.path.isdir(real / STATE_FOLDER):
+            if _is_hidden(name) or name in results:
                 listing.skipped.append(f"{prefix}{name}/")
             else:
                 entered.add(real)
                 kept.append(name)
         folders[:] = kept
         for name in files:
-            if _is_image(name):
+            if _is_image(name) and name not in results:
                 listing.images[prefix + name] = here / name
             else:
                 listing.skipped.append(prefix + name)

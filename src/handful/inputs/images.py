@@ -1,6 +1,7 @@
 """Decode an image to what a person sees in a viewer: upright, in sRGB, on a white ground."""
 
 import io
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from handful.limits import MAX_IMAGE_BYTES
 
@@ -19,6 +20,16 @@ SUFFIXES = HEIC_SUFFIXES | {
     ".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo",
     ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp",
 }  # fmt: skip
+
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 # Part of the cache key: raise it whenever a file would decode to other pixels than before.
 READER_VERSION = 1
@@ -94,6 +105,8 @@ def _stretch(values: NDArray[Any]) -> NDArray[np.uint8]:
     """Map deep pixels to 8 bits by their own range: sensors seldom fill all 16 bits."""
     values = values.astype(np.float32)
     finite = values[np.isfinite(values)]
+    if not finite.size:
+        raise UnreadableImageError("it has no finite pixel values")
     low, high = finite.min(), finite.max()
     scaled = (np.nan_to_num(values, nan=low).clip(low, high) - low) * (255 / ((high - low) or 1))
     return np.rint(scaled).astype(np.uint8)
@@ -101,7 +114,10 @@ def _stretch(values: NDArray[Any]) -> NDArray[np.uint8]:
 
 def _to_rgb(image: Image.Image, side: int | None) -> Image.Image:
     profile = image.info.get("icc_profile")
-    image = ImageOps.exif_transpose(image)
+    image.load()  # a TIFF turns itself upright here
+    turn = None
+    with suppress(Exception):  # damaged metadata; ImageOps.exif_transpose would give up on the picture
+        turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     if image.mode == "F" or image.mode.startswith("I"):
         image = Image.fromarray(_stretch(np.asarray(image)))
     if image.has_transparency_data:
@@ -111,6 +127,8 @@ def _to_rgb(image: Image.Image, side: int | None) -> Image.Image:
         image = image.convert("RGB")
     if side and (factor := min(image.size) // side) > 1:
         image = image.reduce(factor)
+    if turn is not None:
+        image = image.transpose(turn)
     if profile:
         image = _to_srgb(image, profile)
     return image.convert("RGB")

@@ -5,7 +5,7 @@ import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -25,12 +25,13 @@ class Label:
     path: str
     name: str
     source: str
+    typed: bool = True  # false for a row of predictions.csv that the user left as it was
 
 
 def read_labels(table: Path) -> Iterator[Label]:
-    """Yield the rows that have a label; from an edited predictions file, only the changed ones."""
+    """Yield the rows that have a label."""
     for row in read_table(table, COLUMNS):
-        cells = row.cells
+        cells, typed = row.cells, True
         if {"confidence", "status", "alternatives"} <= cells.keys():
             if "predicted" not in cells:
                 raise InputError(
@@ -38,8 +39,7 @@ def read_labels(table: Path) -> Iterator[Label]:
                     "corrections cannot be told from guesses. Put that column back, or keep only "
                     "the rows that you checked and the columns path and label."
                 )
-            if class_key(cells["label"]) == class_key(cells["predicted"]):
-                continue
+            typed = class_key(cells["label"]) != class_key(cells["predicted"])
         if not cells["label"]:
             continue
         if not cells["path"]:
@@ -49,15 +49,15 @@ def read_labels(table: Path) -> Iterator[Label]:
                 f"The label that ends on line {row.line} of '{table}' runs over several lines. "
                 "Close its quote, or remove the line break."
             )
-        yield Label(cells["path"], cells["label"], cells.get("source") or table.name)
+        yield Label(cells["path"], cells["label"], cells.get("source") or table.name, typed)
 
 
 def by_path(labels: Iterable[Label]) -> dict[str, Label]:
     """Index labels that were given at one time, so that none can count as the later one."""
     merged: dict[str, Label] = {}
-    for label in labels:
+    for label in sorted(labels, key=lambda label: not label.typed):
         first = merged.setdefault(label.path, label)
-        if class_key(first.name) != class_key(label.name):
+        if label.typed and class_key(first.name) != class_key(label.name):
             raise InputError(
                 f"'{label.path}' is labeled both '{first.name}' (from {first.source}) and "
                 f"'{label.name}' (from {label.source}). Keep one of the two rows."
@@ -74,6 +74,9 @@ class PathMatcher:
 
     def __contains__(self, path: str) -> bool:
         return path in self._paths
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
 
     @staticmethod
     def _loose(path: str) -> str:
@@ -98,11 +101,14 @@ class PathMatcher:
 
     def _readings(self, typed: str) -> Iterator[str]:
         yield typed
-        if self._root is not None:  # absolute, or relative to the working folder
+        if self._root is None:  # any of the leading folders may be the root
+            parts = typed.replace("\\", "/").split("/")
+            yield from ("/".join(parts[start:]) for start in range(1, len(parts)))
+        else:  # absolute, or relative to the working folder
             path = Path(typed.replace("\\", "/"))
             real = Path(os.path.realpath(path.parent)) / path.name
             if real.is_relative_to(root := self._root.resolve()):
                 yield real.relative_to(root).as_posix()
 
     def read(self, table: Path) -> list[Label]:
-        return [Label(self.match(label.path), label.name, label.source) for label in read_labels(table)]
+        return [replace(label, path=self.match(label.path)) for label in read_labels(table)]

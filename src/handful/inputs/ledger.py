@@ -6,68 +6,69 @@ each channel said last time, and takes from it only what has changed.
 """
 
 import hashlib
-import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from handful.atomic import write_file, write_json
-from handful.errors import InputError
+from handful.atomic import read_state, write_file, write_json
+from handful.errors import InputError, some
 from handful.inputs.folders import STATE_FOLDER
 from handful.inputs.labels import Label, PathMatcher, by_path
 from handful.inputs.tables import format_table
 
-FILLED_IN_FILES = ("next.csv", "predictions.csv")
+LEDGER_COLUMNS = ("path", "label", "source")
 N_WITNESSES = 25
 
 
+@dataclass
+class _State:
+    heard: dict[str, dict[str, str]] = field(default_factory=dict)  # channel -> path -> label
+    digests: dict[str, str] = field(default_factory=dict)  # of the images when they were labeled
+    witnesses: dict[str, str] = field(default_factory=dict)  # digests of a sample of the folder
+    written: str = ""  # the fingerprint of labels.csv
+
+
 class Ledger:
-    """Opening reads OUT, if there is one. Only `save` writes."""
+    """Opening reads OUT, if there is one, and takes in new labels. Only `save` writes."""
 
-    def __init__(self, out: Path | None, matcher: PathMatcher) -> None:
-        self._out = out
-        self._matcher = matcher
+    def __init__(
+        self,
+        out: Path | None,
+        matcher: PathMatcher,
+        digests_of: Callable[[Sequence[str]], list[str]],
+        offered: Mapping[str, Label],
+    ) -> None:
+        self._out, self._matcher, self._digests_of = out, matcher, digests_of
+        self._state = _State()
         self.labels: dict[str, Label] = {}
-        self._heard: dict[str, dict[str, str]] = {}
-        self._witnesses: dict[str, str] = {}
-        self._written = ""
-        if out is None:
-            return
-        if (state_file := out / STATE_FOLDER / "ledger.json").is_file():
-            try:
-                state = json.loads(state_file.read_bytes())
-                self._heard, self._witnesses, self._written = (
-                    state["heard"],
-                    state["witnesses"],
-                    state["written"],
-                )
-            except (ValueError, KeyError, TypeError):
-                raise InputError(f"'{state_file}' is damaged. Delete it; no label is lost.") from None
-        if (out / "labels.csv").is_file():  # a row added at the end corrects an earlier one
-            self.labels = {label.path: label for label in matcher.read(out / "labels.csv")}
+        self.warnings: list[str] = []
+        channels = {"--labels": offered}
+        if out is not None:
+            self._state = read_state(out / STATE_FOLDER / "ledger.json", _State)
+            # A row added at the end corrects an earlier one.
+            self.labels = {label.path: label for label in self._read(out / "labels.csv")}
+            filled_in = {name: by_path(self._read(out / name)) for name in ("next.csv", "predictions.csv")}
+            if self.labels or any(label.typed for labels in filled_in.values() for label in labels.values()):
+                self._check_folder()
+                self._follow_moved_images()
+            else:
+                self._state.witnesses = {}  # nothing in OUT ties it to the folder of an earlier run
+            channels |= filled_in
+        self._take(channels)
 
-    def take(self, offered: Mapping[str, Mapping[str, Label]]) -> None:
-        """Take the new labels from `offered` (by channel) and from the files to fill in."""
-        filled_in = {
-            name: by_path(self._matcher.read(self._out / name))
-            for name in FILLED_IN_FILES
-            if self._out is not None and (self._out / name).is_file()
+    def _read(self, table: Path) -> list[Label]:
+        return self._matcher.read(table) if table.is_file() else []
+
+    def _digests(self, paths: Sequence[str]) -> dict[str, str]:
+        present = [path for path in paths if path in self._matcher]
+        return {
+            path: digest for path, digest in zip(present, self._digests_of(present), strict=True) if digest
         }
-        if not self.labels and not any(filled_in.values()):
-            self._witnesses = {}  # nothing in OUT ties it to the folder of an earlier run
-        fresh = []
-        for channel, labels in {**offered, **filled_in}.items():
-            heard = self._heard.setdefault(channel, {})
-            for path, label in labels.items():
-                if heard.get(path) != label.name or path not in self.labels:
-                    fresh.append(label)
-                    heard[path] = label.name
-        self.labels |= by_path(fresh)
 
-    def check_folder(self, digest_of: Callable[[str], str | None]) -> None:
+    def _check_folder(self) -> None:
         """Cameras reuse file names, so refuse labels that were given for another folder's images."""
-        same = [
-            digest_of(path) == digest for path, digest in self._witnesses.items() if path in self._matcher
-        ]
+        witnesses = self._state.witnesses
+        same = [digest == witnesses[path] for path, digest in self._digests(list(witnesses)).items()]
         if same.count(False) > same.count(True):
             raise InputError(
                 f"'{self._out}' holds labels for other images with the same file names. Choose "
@@ -75,26 +76,63 @@ class Ledger:
                 f"--labels '{self._out}/labels.csv'."
             )
 
+    def _follow_moved_images(self) -> None:
+        """A label belongs to the picture, not to the file's name."""
+        then, now = self._state.digests, self._digests(list(self.labels))
+        astray = [path for path in self.labels if path in then and then[path] != now.get(path)]
+        if not astray:
+            return
+        found = {digest: path for path, digest in self._digests(sorted(self._matcher)).items()}
+        moved = {found[then[path]]: self.labels.pop(path) for path in astray if then[path] in found}
+        if edited := [path for path in astray if path in self.labels and path in now and path not in moved]:
+            self.warnings.append(
+                f"These files have changed since you labeled them: {some(edited)}. Their labels are "
+                "still used; if they are other pictures now, delete their rows from labels.csv."
+            )
+        self.labels |= {path: replace(label, path=path) for path, label in moved.items()}
+        then |= self._digests([*edited, *moved])
+
+    def _take(self, channels: Mapping[str, Mapping[str, Label]]) -> None:
+        news = []
+        for channel, labels in channels.items():
+            heard = self._state.heard.setdefault(channel, {})
+            for path, label in labels.items():
+                held = self.labels.get(path)
+                # A row that reads as it was predicted counts only as taking back that file's correction.
+                counts = label.typed or (path in heard and held is not None and held.source == label.source)
+                if counts and (held is None or heard.get(path) != label.name):
+                    news.append(label)
+                    heard[path] = label.name
+        fresh = by_path(news)
+        then, now = self._state.digests, self._digests(list(fresh))
+        by_digest = {digest: fresh[path] for path, digest in now.items()}
+        for path in self.labels:  # a correction also holds for identical files
+            if twin := by_digest.get(then.get(path, "")):
+                self.labels[path] = replace(twin, path=path)
+        self.labels |= fresh
+        then |= now | self._digests([path for path in self.labels if path not in then])
+        self._state.digests = {path: then[path] for path in self.labels if path in then}
+
     def save(self) -> None:
         if self._out is None:
             return
-        (self._out / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
         rows = [(label.path, label.name, label.source) for label in self.labels.values()]
-        table, text = self._out / "labels.csv", format_table(("path", "label", "source"), rows)
-        if table.is_file() and (found := _fingerprint(table)) != self._written:
+        table = self._out / "labels.csv"
+        if table.is_file() and (found := _fingerprint(table)) != self._state.written:
             # Someone else wrote it, perhaps with notes that the new table has no column for.
             write_file(self._out / STATE_FOLDER / f"labels-{found}.csv", table.read_bytes())
-        write_file(table, text)
-        self._written = _fingerprint(table)
-        state = {"heard": self._heard, "witnesses": self._witnesses, "written": self._written}
-        write_json(self._out / STATE_FOLDER / "ledger.json", state)
+        write_file(table, format_table(LEDGER_COLUMNS, rows))
+        self._state.written = _fingerprint(table)
+        write_json(self._out / STATE_FOLDER / "ledger.json", asdict(self._state))
 
-    def start_round(self, digests: Mapping[str, str]) -> None:
-        """Record that the files to fill in were written anew, for the images with these digests."""
-        for name in FILLED_IN_FILES:
-            self._heard.pop(name, None)
-        paths = list(digests)[:: max(1, len(digests) // N_WITNESSES)]
-        self._witnesses = {path: digests[path] for path in paths}
+    def start_round(self) -> None:
+        """Record that predictions.csv was written anew.
+
+        What next.csv said is remembered, as an old copy may still be open in a spreadsheet.
+        """
+        self._state.heard.pop("predictions.csv", None)
+        paths = sorted(self._matcher)
+        self._state.witnesses = self._digests(paths[:: max(1, len(paths) // N_WITNESSES)])
         self.save()
 
 

@@ -15,8 +15,9 @@ SEPARATORS = ",;\t|"
 HEADER_SEARCH_ROWS = 50
 
 # A spreadsheet runs such a cell as a formula, unless it is a plain number. A leading apostrophe
-# keeps it text. Names that already start with apostrophes get one more, so reading is exact.
-_FORMULA = re.compile(r"'*(?![-+]\d+(\.\d+)?\Z)[-+=@\t\r]")
+# keeps it text, and keeps a leading space. Names that already start with apostrophes get
+# one more, so reading is exact.
+_FORMULA = re.compile(r"'*(?![-+]\d+(\.\d+)?\Z)[-+=@\s]")
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,26 @@
 """Keep one image of each burst, so that copies neither outvote the rest nor vouch for each other."""
 
+from functools import cache
+
 import numpy as np
 
 from handful.arrays import blocks, unit
 from handful.learn.features import fuse
 from handful.learn.task import Task
 
-COPY_SHARE = 0.3  # of the usual distance between two similar images of this job
-MAX_COPY_DISTANCE = 0.03
+# A copy lies within a share of the distance between two similar images of the job. Where bursts
+# are so long that a similar image is a copy too, the distance between unlike images gives the scale.
+SHARE_OF_SIMILAR, MAX_BY_SIMILAR = 0.3, 0.03
+SHARE_OF_UNLIKE, MAX_BY_UNLIKE = 0.15, 0.015
 SKETCH_WIDTH = 384
 N_SCALE_IMAGES = 500
 
 
-def distinct_rows(task: Task) -> np.ndarray:
+def distinct_rows(task: Task, centred: bool = False) -> np.ndarray:
     """Return the rows that are no near-copy of an earlier one. An example yields only to its own class."""
-    points = _sketch(fuse(task.features, task.levels))
+    # Embeddings from elsewhere may lie far from the origin, where all directions look alike.
+    features = task.features - task.features.mean(0) if centred else task.features
+    points = _sketch(fuse(features, task.levels))
     threshold = 1 - _copy_distance(points)
     classes = np.full(len(points), -1)
     classes[: task.n_examples] = task.classes
@@ -32,13 +38,17 @@ def _sketch(points: np.ndarray) -> np.ndarray:
     """A random projection keeps distances to within a few percent, and makes the search cheap."""
     if points.shape[1] <= SKETCH_WIDTH:
         return points
-    return unit(
-        points @ np.random.default_rng(0).standard_normal((points.shape[1], SKETCH_WIDTH), np.float32)
-    )
+    return unit(points @ _projection(points.shape[1]))
+
+
+@cache
+def _projection(width: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((width, SKETCH_WIDTH), np.float32)
 
 
 def _copy_distance(points: np.ndarray) -> float:
     sample = points[:: -(-len(points) // N_SCALE_IMAGES)]
     distances = np.sort(1 - sample @ sample.T, axis=1)
-    similar = float(np.median(distances[:, len(sample) // 20]))  # far enough out to leave a burst
-    return float(np.clip(COPY_SHARE * similar, 1e-5, MAX_COPY_DISTANCE))
+    similar, unlike = np.median(distances[:, [len(sample) // 20, len(sample) * 9 // 10]], axis=0)
+    by_similar = min(SHARE_OF_SIMILAR * similar, MAX_BY_SIMILAR)
+    return float(max(by_similar, min(SHARE_OF_UNLIKE * unlike, MAX_BY_UNLIKE), 1e-5))

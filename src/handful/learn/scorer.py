@@ -24,6 +24,9 @@ class Opinions:
     direct: np.ndarray  # without the folder's self-training
     names: np.ndarray  # the names' votes, weighted
 
+    def __getitem__(self, rows: np.ndarray) -> "Opinions":
+        return Opinions(self.final[rows], self.direct[rows], self.names[rows])
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -53,7 +56,7 @@ class Scorer:
 def fit_scorer(task: Task) -> tuple[Scorer, HeldOut]:
     feature_map, name_votes = fit_feature_map(task), fit_name_votes(task)
     fused, votes = feature_map(task.features), name_votes(task.features)
-    basis = main_directions(fused, max(RANK, task.n_classes))
+    basis = main_directions(fused, min(max(RANK, task.n_classes), 2 * RANK))
     points = fused @ basis
     training = SelfTraining(points, votes)
     scores = training.run(np.arange(task.n_examples), task.classes)

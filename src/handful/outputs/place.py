@@ -9,8 +9,19 @@ from filelock import FileLock
 
 from handful.errors import InputError, some
 from handful.inputs.folders import STATE_FOLDER, list_images
+from handful.inputs.labels import COLUMNS
+from handful.inputs.ledger import LEDGER_COLUMNS
+from handful.inputs.tables import read_table
 
-REPLACED = ("predictions.csv", "summary.json", "report.html", "next.csv", "model")
+REPLACED = (
+    "predictions.csv",
+    "summary.json",
+    "report.html",
+    "next.csv",
+    "model",
+    "evaluation.json",
+    "confusion.png",
+)
 
 
 def check_output_folder(out: Path, inputs: Sequence[Path]) -> None:
@@ -32,6 +43,14 @@ def check_output_folder(out: Path, inputs: Sequence[Path]) -> None:
         raise InputError(
             f"'{out}' already holds {some(taken)}, which handful did not write and would replace. "
             "Choose another output folder with -o."
+        )
+    ledger = real / "labels.csv"
+    if ledger.is_file() and any(
+        row.cells.keys() - set(LEDGER_COLUMNS) for row in read_table(ledger, COLUMNS)
+    ):
+        raise InputError(
+            f"'{out / 'labels.csv'}' has columns that handful would drop when it keeps its labels there. "
+            "Choose another output folder with -o, and give that file with --labels."
         )
     if any(real.is_relative_to(folder.resolve()) for folder in inputs) and list_images(real).images:
         raise InputError(

@@ -25,22 +25,23 @@ def save_result(result: Result, out: Path, folders: FolderMode | None) -> None:
     if lesson is None:
         check_holds_no_model(out)
     report = render_report(result)
-    digests = {p.path: p.digest for p in result.predictions if p.digest}
+    digests = {p.path: p.digest for p in result.predictions}
     with locked(out):
         # Labels may have been typed into the old files while this run was at work.
-        ledger = Ledger(out, PathMatcher(result.folder, (p.path for p in result.predictions)))
-        ledger.take({"labels": lesson.offered_labels} if lesson else {})
-        ledger.check_folder(digests.get)
+        matcher = PathMatcher(result.folder, digests)
+        offered = lesson.offered_labels if lesson else {}
+        ledger = Ledger(out, matcher, lambda paths: [digests[path] for path in paths], offered)
         ledger.save()
 
-        (out / "summary.json").unlink(missing_ok=True)
+        for outdated in ("summary.json", "evaluation.json", "confusion.png"):
+            (out / outdated).unlink(missing_ok=True)
         write_file(out / "predictions.csv", _predictions_table(result))
         if lesson is not None:
             to_label = [lesson.images[row] for row in lesson.advice.to_label]
             rows = [(image.path, "", image.guess) for image in to_label]
             write_file(out / "next.csv", format_table(("path", "label", "suggestion"), rows))
             result.model.save(out / "model")
-        ledger.start_round(digests)
+        ledger.start_round()
         write_file(out / "report.html", report)
         write_folders(out, _sorted_files(result) if folders else {}, folders)
         write_json(out / "summary.json", _summary(result, folders))

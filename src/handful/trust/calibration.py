@@ -40,7 +40,7 @@ class Accuracy:
 @dataclass(frozen=True)
 class Calibration:
     coefficients: np.ndarray  # (n_classes, len(IMAGE_SIGNALS))
-    sure_log_odds: np.ndarray  # (n_classes,); infinite where nothing can be sure
+    sure_log_odds: np.ndarray  # (n_classes,)
     spread: float | None  # of the log-odds; None where held-out examples cannot vouch for every class
 
     def log_odds(self, opinions: Opinions, novelty: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handful.arrays import balanced_subset
+from handful.arrays import balanced_subset, blocks
 from handful.learn.features import fuse
 from handful.learn.task import Levels, Task
 
@@ -43,7 +43,7 @@ def fit_novelty(task: Task, family: str) -> tuple[Novelty, np.ndarray]:
     classes = task.classes[rows] if task.n_examples else np.zeros(len(rows), int)
     log_threshold = _log_threshold(left_out, classes, np.log(STRANGER_RESIDUAL[family]))
     novelty = Novelty(task.levels, (references.T @ root.T).astype(np.float32), log_threshold)
-    own = novelty(task.features)
+    own = np.concatenate([novelty(task.features[block]) for block in blocks(len(task.features))])
     own[rows] = left_out - log_threshold
     return novelty, own
 
