@@ -22,6 +22,7 @@ from handful.trust.novelty import Novelty, fit_novelty
 DEFAULT_PRECISION = 0.95
 MAX_FITTED_IMAGES = 10_000  # a random sample of a larger folder teaches as much
 NEARLY_UNKNOWN = -0.25  # above this novelty an image is never sure
+CLEAR_CLAIM = 0.5
 ONE_CLASS_SLOPE = 4.0
 
 
@@ -85,15 +86,19 @@ class Classifier:
         strangeness = self.strangeness(novelty)
         if self.head is None:
             probabilities, sure = sigmoid(-ONE_CLASS_SLOPE * novelty)[:, None], np.zeros(len(features), bool)
+            unknown = strangeness > 0
         else:
             opinions, calibration = self.head.scorer(features), self.head.calibration
             log_odds = calibration.log_odds(opinions, strangeness)
             probabilities = class_probabilities(opinions.final, sigmoid(log_odds)).astype(np.float32)
             best = opinions.final.argmax(1)
             sure = log_odds >= calibration.sure_log_odds[best]
+            # An unusual picture that one class clearly claims is a member, if not a sure one.
+            claim = opinions.final.max(1) + 1 / opinions.final.shape[1]
+            unknown = strangeness > (claim - CLEAR_CLAIM).clip(0)
             if not self.rejects_strangers:  # the image may be of a class that only its name speaks for
                 sure &= lead(opinions.names, best) >= 0
-        return Decisions(probabilities, sure & (strangeness < NEARLY_UNKNOWN), strangeness > 0, novelty)
+        return Decisions(probabilities, sure & (strangeness < NEARLY_UNKNOWN), unknown, novelty)
 
 
 def _strangeness(novelty: np.ndarray, rejects_strangers: bool) -> np.ndarray:

@@ -14,7 +14,7 @@ from handful.learn.task import Levels, Task
 
 NOISE = 0.03
 MAX_REFERENCES = 512
-ONE_CLASS_MARGIN, BROAD_CLASS_MARGIN = 0.3, 0.35
+ONE_CLASS_MARGIN, BROAD_CLASS_MARGIN, TAIL_MARGIN = 0.3, 0.35, 0.2
 # About what is left of an unrelated image, for each family of backbones.
 STRANGER_RESIDUAL = {"siglip": 0.42, "dinov2": 0.58}
 
@@ -49,13 +49,16 @@ def fit_novelty(task: Task, family: str) -> tuple[Novelty, np.ndarray]:
 
 
 def _log_threshold(left_out: np.ndarray, classes: np.ndarray, stranger: float) -> float:
-    """Halfway between the examples' outskirts and an unrelated image, within two bounds."""
+    """Halfway between the examples' outskirts and an unrelated image, within bounds."""
     counts = np.bincount(classes)
     outskirts = np.quantile(left_out, 0.85) if len(left_out) > 1 else stranger
     # More examples explain more of anything, strangers included.
     threshold = (outskirts + stranger) / 2 - 0.1 * np.log(min(counts[counts > 0].mean(), 16) / 5)
     if len(counts) == 1:  # with one class, finding the odd ones is the whole job
         threshold = min(threshold, outskirts + ONE_CLASS_MARGIN)
-    # A broad class, such as "outdoors", must not be rejected for being broad.
-    broadest = [np.median(left_out[classes == number]) for number in np.flatnonzero(counts > 2)]
-    return float(max(threshold, max(broadest, default=-np.inf) + BROAD_CLASS_MARGIN))
+    if len(well_known := np.flatnonzero(counts > 2)):
+        # Neither a broad class, such as "outdoors", nor the odd snapshots among real photos are strangers.
+        broadest = max(np.median(left_out[classes == number]) for number in well_known)
+        tail = np.quantile(left_out[counts[classes] > 2], 0.95)
+        threshold = max(threshold, broadest + BROAD_CLASS_MARGIN, tail + TAIL_MARGIN)
+    return float(threshold)
