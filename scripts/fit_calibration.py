@@ -26,6 +26,13 @@ from handful.trust.signals import IMAGE_SIGNALS, TERMS, class_signals, image_sig
 
 TARGET = Path(__file__).parents[1] / "src/handful/trust/calibration.json"
 IMAGES_PER_JOB = 60
+MORE_OFTEN = (
+    jobs.rare,
+    jobs.half_named_only,
+    jobs.two_classes,
+    jobs.two_mixed_classes,
+    jobs.against_the_grain,
+)
 
 
 def everyday_sized(labeled):
@@ -48,7 +55,7 @@ def draw_jobs(data):
     for labels in (0, 1, 2, 5, most):
         for seed in range(100, 108):
             yield jobs.everyday(data, labels, seed)
-    for number, draw in enumerate([*jobs.AWKWARD.values(), jobs.rare, jobs.half_named_only]):
+    for number, draw in enumerate([*jobs.AWKWARD.values(), *MORE_OFTEN]):
         for seed, labels in enumerate((1, 2, 5, 5, most), start=200 + 10 * number):
             yield draw(data, labels, seed)
 

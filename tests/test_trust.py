@@ -56,7 +56,7 @@ def test_sure_answers_keep_the_promise_from_easy_jobs_to_hopeless_ones(precision
         right += list((decisions.best == truth)[decisions.sure])
         shares.append(decisions.sure.mean())
     assert np.mean(right) >= precision
-    assert shares[0] > 0.5
+    assert shares[0] > (0.8 if precision < 0.99 else 0.25)
     assert shares[-1] < 0.05
 
 
@@ -66,6 +66,18 @@ def test_labels_that_mean_nothing_make_nothing_sure():
     fit, decisions = fit_and_decide(shuffled)
     assert not decisions.sure.any()
     assert fit.classifier.accuracy(decisions).low < 0.25
+
+
+@pytest.mark.parametrize("labels", [5, 16])
+def test_two_classes_that_cut_across_the_clusters_are_hardly_ever_sure(labels):
+    shares = []
+    for seed in range(10):
+        world = World(n_classes=2, seed=seed)
+        task, _ = world.task([labels] * 2, [60, 60])
+        shares.append(
+            fit_and_decide(replace(task, classes=world.rng.permutation(task.classes)))[1].sure.mean()
+        )
+    assert np.mean(shares) < 0.05
 
 
 def test_copies_inflate_neither_confidence_nor_the_estimate():

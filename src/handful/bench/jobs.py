@@ -117,6 +117,34 @@ def half_named_only(data: EmbeddedSet, labels: int, seed: int) -> Job:
     return replace(job, examples=job.examples[shown], example_classes=job.example_classes[shown])
 
 
+def two_classes(data: EmbeddedSet, labels: int, seed: int) -> Job:
+    kept = np.random.default_rng(seed).permutation(np.unique(data.classes))[:2]
+    rows = np.flatnonzero(np.isin(data.classes, kept))
+    examples, photos = draw_rows(data.classes[rows], labels, seed)
+    return _job(data, rows[examples], rows[photos], kept)
+
+
+def two_mixed_classes(data: EmbeddedSet, labels: int, seed: int) -> Job:
+    """Up to six classes merged into two, so that some clusters of the folder have no example."""
+    rng = np.random.default_rng(seed)
+    kinds = rng.permutation(np.unique(data.classes))[: rng.integers(2, 7)]
+    rows = np.flatnonzero(np.isin(data.classes, kinds))
+    merged = np.isin(data.classes[rows], kinds[::2]).astype(int)
+    return everyday(EmbeddedSet(data.name, merged, data.features[rows], None, None), labels, seed)
+
+
+def against_the_grain(data: EmbeddedSet, labels: int, seed: int) -> Job:
+    """Two classes that the clusters say little about, like flawed and good parts of two makes."""
+    rng = np.random.default_rng(seed)
+    rows = np.flatnonzero(np.isin(data.classes, rng.permutation(np.unique(data.classes))[:2]))
+    features = data.features[rows].astype(np.float32)
+    centred = features - features.mean(0)
+    trait = centred @ (rng.standard_normal(len(rows)) @ centred)
+    trait = trait / trait.std() + rng.uniform(0.3, 2) * rng.standard_normal(len(rows))
+    classes = (trait > np.median(trait)).astype(int)
+    return everyday(EmbeddedSet(data.name, classes, data.features[rows], None, None), labels, seed)
+
+
 def with_strangers(job: Job, others: list[EmbeddedSet], share: float, seed: int) -> Job:
     rng = np.random.default_rng(seed)
     count = round(len(job.truth) * share / (1 - share))
@@ -135,4 +163,7 @@ AWKWARD: dict[str, Callable[[EmbeddedSet, int, int], Job]] = {
     "names swapped between classes": swapped_names,
     "a folder of one image": one_image,
     "half the classes known by name only": half_named_only,
+    "two classes": two_classes,
+    "two classes of several kinds each": two_mixed_classes,
+    "two classes that cut across the clusters": against_the_grain,
 }

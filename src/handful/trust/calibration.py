@@ -1,4 +1,4 @@
-"""Confidence, the `sure` threshold and the accuracy estimate.
+"""Confidence, and the accuracy estimate.
 
 A handful of labels cannot fit a calibration curve, but it can correct one. So a general curve
 (`calibration.json`, from `scripts/fit_calibration.py`) is the prior, and the held-out examples
@@ -14,16 +14,15 @@ import numpy as np
 from handful.arrays import sigmoid, softmax
 from handful.learn.scorer import HeldOut, Opinions
 from handful.trust.signals import IMAGE_SIGNALS, TERMS, class_signals, image_signals
+from handful.trust.sure import caution_for, sure_threshold
 
 SHIFTS = np.linspace(-6, 6, 121)  # a job's departure from the general curve, in log-odds
 SHIFT_SCALE = 0.6
 SLOPES = {1.25: 0.15, 1.0: 0.72, 0.75: 0.08, 0.5: 0.025, 0.25: 0.015, 0.0: 0.01}  # with their prior chances
 UNSEEN_SPREAD = 0.5  # what held-out examples cannot show, such as a cluster with no example in it
-# Log-odds given away before calling an answer sure, for a class with 0, 1 or more examples.
-CAUTION = np.array([1.2, 0.7, 0.1])
 # The curve was fitted on small folders. In large ones, scores sharpen faster than answers improve.
 USUAL_IMAGES_PER_CLASS, LARGE_FOLDER_DISCOUNT = 30, 0.15
-BLIND_CAUTION = 5.0
+HANDICAP = 0.3  # a hidden example is judged by a model that lacks a fifth of the labels
 MIN_HELD_OUT = 4
 RUNNER_UP_SHARPNESS = 10.0
 
@@ -92,15 +91,13 @@ def fit_calibration(seen: Observations, precision: float) -> Calibration:
 
     held_out_best = held_out.opinions.final.argmax(1)
     expected = calibration.log_odds(held_out.opinions, seen.held_out_novelty)
-    slope, shift, spread = _job_correction(expected, held_out_best == held_out.classes)
+    slope, shift, spread = _job_correction(expected - HANDICAP, held_out_best == held_out.classes)
     coefficients *= slope
     coefficients[:, IMAGE_SIGNALS.index("one")] += shift
 
-    # A poorly known class also makes the others less certain: they may be taking its images.
-    caution = CAUTION[seen.counts.clip(0, len(CAUTION) - 1)]
-    caution = np.maximum(caution, np.sqrt(np.mean(caution**2))) + BLIND_CAUTION * context["blind_share"]
+    caution = caution_for(held_out, seen.counts)
     cautious = calibration.log_odds(seen.folder, seen.folder_novelty) - caution[seen.folder.final.argmax(1)]
-    threshold = _sure_threshold(np.r_[cautious, slope * expected + shift - caution[held_out_best]], precision)
+    threshold = sure_threshold(np.r_[cautious, slope * expected + shift - caution[held_out_best]], precision)
     is_checked = len(expected) >= MIN_HELD_OUT and seen.counts.all()
     known_spread = float(np.hypot(spread, UNSEEN_SPREAD)) if is_checked else None
     return replace(calibration, sure_log_odds=threshold + caution, spread=known_spread)
@@ -122,17 +119,6 @@ def _job_correction(log_odds: np.ndarray, right: np.ndarray) -> tuple[float, flo
     typical = slopes * (np.quantile(log_odds, 0.25) if len(log_odds) else 0) + shifts  # where errors are
     deviation = np.sqrt(posterior @ (typical - posterior @ typical) ** 2)
     return float(posterior @ slopes), float(posterior @ shifts), float(deviation)
-
-
-def _sure_threshold(log_odds: np.ndarray, precision: float) -> float:
-    """The lowest cut at which the answers above it are expected to keep the promise."""
-    chances = sigmoid(np.sort(log_odds)[::-1])
-    # Three more answers right at the cut, so that a few lucky images cannot set it for later folders.
-    expected = (np.cumsum(chances) + 3 * chances) / (np.arange(len(chances)) + 4)
-    floor = max(0.5, 1 - 5 * (1 - precision))  # easy images must not carry a doubtful one along
-    kept = chances[(expected >= precision) & (chances >= floor)]
-    cut = min([precision, *kept[-1:]])
-    return float(np.log(cut / (1 - cut))) - 1e-3
 
 
 def class_probabilities(scores: np.ndarray, confidence: np.ndarray) -> np.ndarray:

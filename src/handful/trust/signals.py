@@ -11,6 +11,7 @@ IMAGE_SIGNALS = ("one", "root_lead", "top", "direct_lead", "name_lead", "novelty
 TERMS = (
     *((signal, "one") for signal in IMAGE_SIGNALS),
     ("one", "log_n_classes"),
+    ("one", "chance"),
     ("one", "scarcity"),
     ("one", "share_without_examples"),
     ("one", "blind_share"),
@@ -18,6 +19,7 @@ TERMS = (
     ("one", "class_lead"),
     ("one", "class_direct_lead"),
     ("one", "oversize"),
+    ("root_lead", "chance"),
     ("root_lead", "class_lead"),
     ("root_lead", "scarcity"),
     ("direct_lead", "scarcity"),
@@ -66,6 +68,7 @@ def class_signals(folder: Opinions, held_out: HeldOut, counts: np.ndarray) -> di
     return {
         "one": np.ones(n_classes),
         "log_n_classes": np.full(n_classes, np.log(min(n_classes, 15))),  # no more were seen in fitting
+        "chance": np.full(n_classes, 1 / n_classes),
         "scarcity": 1 / (1 + counts),
         "share_without_examples": np.full(n_classes, np.mean(counts == 0)),
         "blind_share": np.full(n_classes, blind_share(held_out, counts)),
