@@ -9,6 +9,8 @@ import pytest
 import torch
 import transformers
 from conftest import run_python
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 import handful
@@ -18,6 +20,7 @@ from handful.backbones.backbone import Backbone
 from handful.backbones.compute import choose_compute
 from handful.backbones.encoder import encoder_for
 from handful.backbones.locate import files_of, resolve
+from handful.backbones.tokenizer import tokenize
 
 
 def files(job, count):
@@ -53,6 +56,26 @@ def test_the_fast_path_matches_plain_transformers(job):
     assert (final * expected.image_embeds.numpy()).sum(1).min() > 0.99
     name = encoder_for("siglip2-base", "normal").embed_classes({"SeaLion": ""})[0]
     assert unit(name) @ unit(expected.text_embeds.numpy().mean(0)) > 0.999
+
+
+@pytest.fixture(scope="module")
+def tokenizers():
+    backbone = encoder_for("siglip2-base", "normal").main
+    return backbone._built("text"), transformers.AutoTokenizer.from_pretrained(files_of(backbone.source))
+
+
+@given(
+    st.lists(
+        st.text(max_size=40) | st.sampled_from(["a photo of a sea lion.", "größe  猫 <eos>", "ab " * 80]),
+        min_size=1,
+    )
+)
+def test_the_pruned_tokenizer_gives_the_full_ones_tokens(tokenizers, texts):
+    folder, full = tokenizers
+    texts = [text.lower() for text in texts]
+    assert (
+        tokenize(folder, texts) == full(texts, padding="max_length", truncation=True, max_length=64).input_ids
+    )
 
 
 def test_torch_agrees_with_openvino_and_has_its_own_cache_entries(

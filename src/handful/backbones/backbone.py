@@ -4,7 +4,6 @@ import hashlib
 import json
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -18,6 +17,7 @@ from handful.backbones.cache import cache_folder
 from handful.backbones.compute import Compute, choose_compute
 from handful.backbones.engines import Engine, OpenVinoEngine, TorchEngine
 from handful.backbones.locate import Source, files_of
+from handful.backbones.tokenizer import tokenize
 from handful.inputs.images import READER_VERSION
 
 # Part of the cache key: raise it whenever the towers or their quantization change.
@@ -61,17 +61,12 @@ class Backbone:
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Return (n, width). The text side is let go afterwards, as a job needs it only once."""
-        from tokenizers import Tokenizer
-
         folder = self._built("text")
-        with ThreadPoolExecutor(1) as background:  # each takes about half a second to load
-            loading = background.submit(self._engine, "text")
-            encoded = Tokenizer.from_file(str(folder / "tokenizer.json")).encode_batch(list(texts))
-        engine = loading.result()
+        encoded, engine = tokenize(folder, texts), self._engine("text")
         vocabulary = np.load(folder / "vocabulary.npy", mmap_mode="r")
         batches = (encoded[start : start + 64] for start in range(0, len(encoded), 64))
         return np.vstack(
-            [engine([vocabulary[text.ids].astype(np.float32) for text in batch]) for batch in batches]
+            [engine([vocabulary[text].astype(np.float32) for text in batch]) for batch in batches]
         )
 
     @cached_property

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from tokenizers import Tokenizer
 
 from handful.backbones.compute import Compute
 from handful.backbones.locate import read_family
+from handful.backbones.tokenizer import store_tokenizer
 from handful.backbones.towers import ImageTower, TextTower, quietly
 from handful.errors import InputError
 from handful.progress import progress_bar
@@ -43,8 +45,6 @@ def build_image_side(weights: Path, folder: Path, compute: Compute) -> None:
 
 
 def build_text_side(weights: Path, folder: Path, compute: Compute) -> None:
-    from tokenizers import Tokenizer
-
     with progress_bar("Compiling its text side (first run only)", 2) as advance:
         tower = TextTower(weights)
         try:
@@ -58,7 +58,7 @@ def build_text_side(weights: Path, folder: Path, compute: Compute) -> None:
         # SigLIP was trained on fully padded text, without an attention mask.
         tokenizer.enable_truncation(tower.length)
         tokenizer.enable_padding(length=tower.length, pad_token=pad, pad_id=tokenizer.token_to_id(pad))
-        tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+        store_tokenizer(tokenizer, folder)
         np.save(folder / "vocabulary.npy", tower.vocabulary.half().numpy())
         advance(1)
         if compute.device == "cpu":
