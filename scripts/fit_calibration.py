@@ -1,4 +1,4 @@
-"""Fit the general calibration curve, src/handful/trust/calibration.json.
+"""Fit the general calibration curves, src/handful/trust/calibration.json.
 
     python scripts/fit_calibration.py SET.parquet [SET.parquet ...]
 
@@ -60,6 +60,14 @@ def draw_jobs(data):
             yield draw(data, labels, seed)
 
 
+def draw_jobs_without_examples(data):
+    for seed in range(300, 312):
+        for draw in (jobs.everyday, jobs.two_classes, jobs.skewed):
+            job = draw(data, 0, seed)
+            size = (None, None, 3, 12)[seed % 4]
+            yield replace(job, photos=job.photos[:size], truth=job.truth[:size])
+
+
 def observe(job, levels):
     """Return the terms of some of the job's photos, and whether each got the right class."""
     fit = fit_classifier(job.task(levels), family="siglip")
@@ -73,18 +81,24 @@ def observe(job, levels):
     return np.stack(terms, axis=1), best == job.truth[rows]
 
 
+def fit_curve(observations):
+    terms, right = map(np.concatenate, zip(*observations, strict=True))
+    scaler = StandardScaler().fit(terms)
+    model = LogisticRegression(C=0.03, solver="newton-cholesky").fit(scaler.transform(terms), right)
+    weights = model.coef_[0] / scaler.scale_
+    weights[TERMS.index(("one", "one"))] += model.intercept_[0] - weights @ scaler.mean_
+    return {" * ".join(term): round(weight, 3) for term, weight in zip(TERMS, weights, strict=True)}
+
+
 def main(paths):
     encoder = encoder_for(DEFAULT_BACKBONE, "normal")
     levels = Levels.of_backbones(encoder.level_widths)
     sets = [embed_set(everyday_sized(labeled), encoder) for path in paths for labeled in read_sets(path)]
-    terms, right = zip(*(observe(job, levels) for data in sets for job in draw_jobs(data)), strict=True)
-    scaler = StandardScaler().fit(np.vstack(terms))
-    model = LogisticRegression(C=0.03, solver="newton-cholesky")
-    model.fit(scaler.transform(np.vstack(terms)), np.concatenate(right))
-    weights = model.coef_[0] / scaler.scale_
-    weights[TERMS.index(("one", "one"))] += model.intercept_[0] - weights @ scaler.mean_
-    curve = {" * ".join(term): round(weight, 3) for term, weight in zip(TERMS, weights, strict=True)}
-    TARGET.write_text(json.dumps(curve, indent=2) + "\n")
+    curves = {
+        name: fit_curve([observe(job, levels) for data in sets for job in draw(data)])
+        for name, draw in {"examples": draw_jobs, "names only": draw_jobs_without_examples}.items()
+    }
+    TARGET.write_text(json.dumps(curves, indent=2) + "\n")
 
 
 if __name__ == "__main__":

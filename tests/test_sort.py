@@ -117,7 +117,10 @@ def test_a_folder_of_one_image(job):
         path.unlink()
     assert job.accuracy(job.sort()) == 1
     Image.fromarray(load_sample_images().images[1]).save(next(job.photos.iterdir()))
-    assert job.sort(examples=None, classes="a temple,a flower,a car").labels == ["a flower"]
+    for classes in ("temple,flower,car", "temple,flower"):
+        (prediction,) = job.sort(examples=None, classes=classes).predictions
+        assert prediction.label == "flower"
+        assert prediction.confidence > 0.7
 
 
 @pytest.mark.parametrize("classes", ["014", "0"])
