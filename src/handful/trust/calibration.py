@@ -83,7 +83,9 @@ def fit_calibration(seen: Observations, precision: float) -> Calibration:
     held_out, n_classes = seen.held_out, len(seen.counts)
     context = class_signals(seen.folder, held_out, seen.counts)
     coefficients = np.zeros((n_classes, len(IMAGE_SIGNALS)))
-    for (image_signal, class_signal), weight in zip(TERMS, general_curve(seen.counts.any()), strict=True):
+    for (image_signal, class_signal), weight in zip(
+        TERMS, general_curve(bool(seen.counts.any())), strict=True
+    ):
         coefficients[:, IMAGE_SIGNALS.index(image_signal)] += weight * context[class_signal]
     images_per_class = max(len(seen.folder.final) / n_classes, USUAL_IMAGES_PER_CLASS)
     coefficients[:, IMAGE_SIGNALS.index("one")] -= LARGE_FOLDER_DISCOUNT * np.log(
