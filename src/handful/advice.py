@@ -28,7 +28,7 @@ class Advice:
 def advise(task: Task, fit: Fit, decisions: Decisions) -> Advice:
     """`decisions` has a row for each row of the task."""
     head, seen = fit.classifier.head, fit.observations
-    rows = fit.distinct[fit.distinct >= task.n_examples]
+    rows = fit.distinct_photos
     folder = decisions[rows]
     # A stranger is worth a look, as it may be a new class; but less than a toss-up between two.
     doubt = np.where(folder.unknown, 0.25, 1 - folder.confidence)

@@ -117,6 +117,11 @@ class Fit:
     observations: Observations | None
     held_out_rows: np.ndarray
 
+    @property
+    def distinct_photos(self) -> np.ndarray:
+        """The distinct rows that follow the examples."""
+        return self.distinct[self.example_counts.sum() :]
+
 
 def check_precision(precision: float) -> None:
     if not 0.5 <= precision < 1:

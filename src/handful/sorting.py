@@ -131,7 +131,7 @@ def _learn_and_decide(
     lesson = Lesson(
         _by_row(predictions, embedded), advise(task, fit, decisions), task.counts.tolist(), offered
     )
-    accuracy = fit.classifier.accuracy(decisions[fit.distinct[fit.distinct >= task.n_examples]])
+    accuracy = fit.classifier.accuracy(decisions[fit.distinct_photos])
     in_folder = predictions[n_examples:]
     warnings = (
         evidence.warnings + _trust_warnings(names, task, fit, in_folder) + unreadable_warnings(unreadable)

@@ -131,7 +131,7 @@ class Everyday:
         """Also return the photos that are no near-copies."""
         task = job.task(Levels.of_backbones(self.encoder.level_widths))
         fit = fit_classifier(task, self.precision, self.encoder.main.layout.family)
-        return fit.classifier, fit.distinct[fit.distinct >= task.n_examples] - task.n_examples
+        return fit.classifier, fit.distinct_photos - task.n_examples
 
     def _measure(self, job: Job, rivals: dict[str, np.ndarray]) -> Record:
         classifier, distinct = self._fit(job)
